@@ -27,7 +27,7 @@ func auth(o *identity.Options) shape {
 func token(j *identity.JWT) shape {
 	return object(
 		optional("jwks_url", webURL(&j.JWKSURL).check(func() error { return checkTransport(j.JWKSURL) }), "Where the issuer publishes its public keys."),
-		optional("secret", secret(&j.Secret, func(text string) error { return checkStrength(text, identity.MinSecretLength) }), "The shared secret, for HS256."),
+		optional("secret", secret(&j.Secret, func(text string) error { return identity.CheckStrength(text, identity.MinSecretLength) }), "The shared secret, for HS256."),
 		required("issuer", text(&j.Issuer), "The iss claim that tokens must have."),
 		required("audience", someOf(&j.Audience, text), "The aud claim that tokens must have; with a list, any one of them."),
 		optional("header", headerName(&j.Header), "The header where a proxy puts the token, such as Cf-Access-Jwt-Assertion."),
@@ -70,22 +70,11 @@ func ownKey(into *string) shape {
 		if err := headerText(text); err != nil {
 			return err
 		}
-		return checkStrength(text, identity.MinKeyLength)
+		return identity.CheckStrength(text, identity.MinKeyLength)
 	})
 }
 
-func checkStrength(key string, least int) error {
-	if bareVariable.MatchString(key) {
-		return errBareVariable
-	}
-	return identity.CheckStrength(key, least)
-}
-
-var (
-	bareVariable    = regexp.MustCompile(`^(\$[A-Z][A-Z0-9_]*|%[A-Z][A-Z0-9_]*%)$`)
-	errBareVariable = errors.New("to read an environment variable, write its name as ${NAME}")
-	originPattern   = regexp.MustCompile(`^(\*|[a-z][a-z0-9+.-]*://(\*\.)?[\w.\[\]:-]+|https?://[\w.-]+:\*)$`)
-)
+var originPattern = regexp.MustCompile(`^(\*|[a-z][a-z0-9+.-]*://(\*\.)?[\w.\[\]:-]+|https?://[\w.-]+:\*)$`)
 
 // origin is written as browsers send it: in lower case, with no path and no default port.
 func origin(into *string) shape {

@@ -21,6 +21,7 @@ import (
 	"github.com/masu/masu/internal/gateway"
 	"github.com/masu/masu/internal/identity"
 	"github.com/masu/masu/internal/members"
+	"github.com/masu/masu/internal/pgdial"
 	"github.com/masu/masu/internal/telemetry"
 	"github.com/masu/masu/price"
 	"github.com/masu/masu/store/redis"
@@ -221,7 +222,7 @@ var (
 	redisURL    = regexp.MustCompile(`(?i)^(redis|valkey)s?://`)
 	postgresURL = regexp.MustCompile(`(?i)^postgres(ql)?://`)
 	// notAFolder matches a mistyped URL, which must not quietly start an empty store.
-	notAFolder = regexp.MustCompile(`(?i)://|^[\w.+-]{2,}:|^(redis|valkey|postgres|postgresql|memory)$|^(redis|valkey|postgres\w*)//|\b(host|dbname)=`)
+	notAFolder = regexp.MustCompile(`(?i)://|＃|^[\w.+-]{2,}:|^(redis|valkey|postgres|postgresql|memory)$|^(redis|valkey|postgres\w*)//|\b(host|dbname)=`)
 )
 
 func store(into *Store) shape {
@@ -233,6 +234,7 @@ func store(into *Store) shape {
 			return redis.CheckURL(text)
 		case postgresURL.MatchString(text):
 			*into = Store{Postgres: text}
+			return checkPostgres(text)
 		case text == "" || notAFolder.MatchString(text):
 			return errors.New("write a folder such as ./masu-data, or a URL that begins with redis://, rediss:// or postgres://")
 		}
@@ -244,14 +246,14 @@ func store(into *Store) shape {
 	})
 }
 
+func checkPostgres(url string) error {
+	_, _, err := pgdial.Config(url)
+	return err
+}
+
 func memberQuery(m *members.Options) shape {
 	return object(
-		optional("url", secret(&m.URL, func(text string) error {
-			if !postgresURL.MatchString(text) {
-				return errors.New("write a URL that begins with postgres://")
-			}
-			return nil
-		}), "The database. The default is the store, if that is PostgreSQL."),
+		optional("url", secret(&m.URL, checkPostgres), "The database. The default is the store, if that is PostgreSQL."),
 		required("query", text(&m.Query), "A SELECT of plan, and perhaps timezone and billing_anchor, for the user $1."),
 		optional("cache", duration(&m.Cache, "1ms", "1h"), "How long an answer is reused."),
 	)

@@ -166,6 +166,7 @@ func TestFileAsPeopleTypeItMeansTheSame(t *testing.T) {
 		"full-width indents":     indent("\u3000"),
 		"full-width spacing":     swap(": ", ":\u3000", ", ", ",\u3000", "\n", "\u3000\n"),
 		"no-break spaces":        strings.ReplaceAll(indent("\u00A0\u00A0"), ": ", ":\u00A0"),
+		"zero-width spaces":      swap("gpt-5*", "gpt-5\u200B*", "\nplans", "\n\uFEFFplans"),
 		"tab indents":            indent("\t"),
 		"tab spacing":            swap(": ", ":\t", "\n", "\t\n"),
 		"durations":              swap("7d", "1 week", "5m", "300s", "400d", "399d24h", "10s", "10 Seconds"),
@@ -205,6 +206,22 @@ func TestEnvironmentIsOnlyEverAValue(t *testing.T) {
 	}
 }
 
+func TestQuotedAndRareNamesAreKeptAsTyped(t *testing.T) {
+	c := mustRead(t, completed(`upstreams: {claude: {api: anthropic, url: "https://a.example"}}
+limits:
+  a:
+    usd: 1
+    per: day
+    when:
+      team: ["Red, Inc.", "“Blue”", -1001, `+"\uE000田"+`]
+      model: ["@cf/meta/llama-3", "ft:gpt-4o:acme::1", "claude-*[1m]"]
+      provider: [Anthropic, elsewhere]
+      plan: ["f*"]`))
+	if got, want := c.Policy.Limits[0].When["team"], []string{"Red, Inc.", "“Blue”", "-1001", "\uE000田"}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestFaultsNameLineKeyAndMend(t *testing.T) {
 	limit := func(text string) string { return "plans:\n  free:\n    limits:\n      daily: " + text }
 	const daily, longSecret = "line 4: plans.free.limits.daily", "sk-" + hush + "0123456789"
@@ -232,6 +249,21 @@ func TestFaultsNameLineKeyAndMend(t *testing.T) {
 		{limit(`{usd: 1, per: day, by: "user, model"}`), "write a list"},
 		{limit("{usd: 1, per: day, when: {models: [m]}}"), "did you mean model?"},
 		{limit("{usd: 1, per: day, when: {model: []}}"), "the list is empty"},
+		{limit("{usd: 1, per: day, when: {model: [“gpt-5*”]}}"), daily + ".when.model: replace the curly quotes"},
+		{limit("{usd: 1, per: day, when: {“team”: [red]}}"), "replace the curly quotes"},
+		{limit("{usd: 1, per: day, when: {model: [gpt-5 gpt-4o]}}"), "not one name"},
+		{limit("{usd: 1, per: day, when: {model: 'gpt-5,gpt-4o'}}"), "not one name"},
+		{limit("{usd: 1, per: day, when: {model: [gpt–5]}}"), "not one name in ASCII"},
+		{limit("{usd: 1, per: day, when: {team: [赤、青]}}"), daily + ".when.team: …write a list"},
+		{limit("{usd: 1, per: day, when: {team: [＊]}}"), "ASCII punctuation"},
+		{limit("\n        usd: 1\n        per: day\n        when:\n          team: red, blue"), "line 8: …write a list"},
+		{limit("\n        usd: 1\n        per: day\n        when:\n          team:\n            -red\n            -blue"), "write a list"},
+		{limit("{usd: 1, per: day, when: {plan: [fre]}}"), daily + `.when: "fre" is not a plan; did you mean free?`},
+		{limit("{usd: 1, per: day, when: {provider: [work]}}\nupstreams: {work: {api: anthropic, url: 'https://a.example'}}"), daily + ".when: …did you mean anthropic?"},
+		{limit("{usd: 1, per: day, when: {provider: [gemini]}}\nupstreams: {work: {api: gemini, url: 'https://a.example'}}"), "did you mean google?"},
+		{limit("{usd: 1, per: day, by: [user model]}"), "write a list"},
+		{"plans:\n  free:\n    limits:", "line 3: plans.free.limits: there are none"},
+		{"plans: {free: {fallback: {gpt-5、gpt-4o: gpt-5-mini}}}", "not one name"},
 		{limit("{usd: 1, per: day, Per: month}"), "also on line 4"},
 		{limit("{requests:10, per: day}"), daily + ".requests: unknown key; write an ASCII colon and a space"},
 		{limit("{requests：10, per: day}"), "write an ASCII colon"},
@@ -276,6 +308,13 @@ func TestFaultsNameLineKeyAndMend(t *testing.T) {
 		{"cors: {origins: ['https://*example.com']}", "not an origin"},
 		{"store: mysql://u:" + hush + "@db/x", "line 1: store: write a folder"},
 		{"store: redis:/u:" + hush + "@db", "write a folder"},
+		{"store: $DATABASE_URL", "line 1: store: to read an environment variable"},
+		{"store: $HOME/masu-data", "${NAME}"},
+		{"store: “./masu-data”", "curly quotes"},
+		{"store: ./masu-data ＃保存先", "write a folder"},
+		{"store: postgres://u:" + hush + "#1@db/app", "line 1: store: …percent-encode"},
+		{"members: {query: q, url: 'mysql://u:" + hush + "@db/x'}", "members.url: …write postgres://"},
+		{"upstreams: {a: {api: openai, url: 'https://a.example', key: Bearer " + longSecret + "}}", "without Bearer"},
 		{"store: localhost:6379", "write a folder"},
 		{"store: redis://u:" + hush + "@db:port", "line 1: store: "},
 		{"members: {query: q}", "url is missing"},

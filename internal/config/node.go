@@ -172,7 +172,15 @@ func (n node) open(e entry) (node, bool) {
 	return c, c.affordable()
 }
 
-var reference = regexp.MustCompile(`\$?\$\{(?:(\w+)(:-[^{}]*)?\})?`)
+var (
+	reference    = regexp.MustCompile(`\$?\$\{(?:(\w+)(:-[^{}]*)?\})?`)
+	bareVariable = regexp.MustCompile(`^(\$[A-Z][A-Z0-9_]*|%[A-Z][A-Z0-9_]*%)($|[/\\])`)
+	// curlyQuoted matches text in quotes that YAML would keep as part of it.
+	curlyQuoted = regexp.MustCompile(`^[“”‘’＂＇].*[“”‘’＂＇]$`)
+)
+
+// unquoted reports whether the node is a single value that was typed with no quotes.
+func (n node) unquoted() bool { return n.Kind == yaml.ScalarNode && n.Style == 0 }
 
 // text gives a single value, with ${NAME} and ${NAME:-default} replaced. $${ stands for ${.
 func (n node) text() (text string, err error) {
@@ -181,6 +189,9 @@ func (n node) text() (text string, err error) {
 	}
 	if n.Kind != yaml.ScalarNode {
 		return "", errors.New("this must be a single value; quote it if it has brackets or a colon")
+	}
+	if n.unquoted() && curlyQuoted.MatchString(n.Value) {
+		return "", errors.New(straightenQuotes)
 	}
 	text = reference.ReplaceAllStringFunc(restoreBraces.Replace(n.Value), func(match string) string {
 		parts := reference.FindStringSubmatch(match)
@@ -203,7 +214,10 @@ func (n node) text() (text string, err error) {
 		}
 		return ""
 	})
-	return strings.TrimSpace(text), err
+	if text = strings.TrimSpace(text); bareVariable.MatchString(text) {
+		return "", errors.New("to read an environment variable, write its name as ${NAME}")
+	}
+	return text, err
 }
 
 // quote is how an error refers to a value. Whatever might be a secret in the wrong place is not shown.

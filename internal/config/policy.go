@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,12 +15,13 @@ import (
 
 func plan(p *masu.Plan) shape {
 	return object(
-		optional("limits", limits(&p.Limits), "The plan's limits, by name. All apply together."),
-		optional("models", someOf(&p.Models, text), "The only models allowed. A * matches any run of characters."),
-		optional("fallback", mapOf(func(from string) shape {
-			var to string
-			return text(&to).then(func(node) { p.Fallbacks = append(p.Fallbacks, masu.Fallback{From: from, To: to}) })
-		}), "For each model or pattern, the cheaper model to use when a limit refuses it."),
+		optional("limits", limits(&p.Limits).then(func(n node) {
+			if isNull(n.Node) {
+				n.fail("there are none, so the plan would allow everything; indent them below, or write {} to mean that")
+			}
+		}), "The plan's limits, by name. All apply together."),
+		optional("models", someOf(&p.Models, modelName), "The only models allowed. A * matches any run of characters."),
+		optional("fallback", fallbacks(&p.Fallbacks), "For each model or pattern, the cheaper model to use when a limit refuses it."),
 		optional("hosted_tools", object(
 			required("hold_usd", money(&p.HostedToolsHold).check(func() error {
 				if p.HostedToolsHold == 0 {
@@ -36,6 +38,33 @@ func plan(p *masu.Plan) shape {
 		if isNull(n.Node) {
 			n.fail("the plan is empty; indent its limits below it, or write {} for a plan with no limits")
 		}
+	})
+}
+
+var (
+	oneName       = regexp.MustCompile(`^[\w*@/.~][!-+\--~]*$`)
+	errNotOneName = errors.New("is not one name in ASCII, so no call would match it; write a list as [a, b], and * for any other characters")
+)
+
+// modelName is the name of a model or a provider, or a pattern of them.
+func modelName(into *string) shape {
+	return scalar(into, aName, func(text string) (string, error) {
+		if !oneName.MatchString(text) {
+			return "", errNotOneName
+		}
+		return text, nil
+	})
+}
+
+func fallbacks(into *[]masu.Fallback) shape {
+	return mapOf(func(from string) shape {
+		var to string
+		return modelName(&to).then(func(n node) {
+			if !oneName.MatchString(from) {
+				n.fail("the key %v", errNotOneName)
+			}
+			*into = append(*into, masu.Fallback{From: from, To: to})
+		})
 	})
 }
 
@@ -117,9 +146,13 @@ func splits(into *[]string) shape {
 
 func conditions(into *map[string][]string) shape {
 	return mapOf(func(key string) shape {
+		name, err := dimension(key)
+		value := text
+		if name == "model" || name == "provider" {
+			value = modelName
+		}
 		var patterns []string
-		return someOf(&patterns, text).then(func(n node) {
-			name, err := dimension(key)
+		return someOf(&patterns, value).then(func(n node) {
 			switch {
 			case err != nil:
 				n.fail("this %v", err)
@@ -144,7 +177,7 @@ func dimension(name string) (string, error) {
 			return "", errors.New("would be read as a metadata key; did you mean " + builtIn + "?")
 		}
 	}
-	if name == "" || strings.ContainsAny(width.Fold.String(name), ",、[]") {
+	if name == "" || strings.ContainsAny(width.Fold.String(name), ",、[] ") {
 		return "", errors.New("is not one name; write a list such as [user, model]")
 	}
 	return name, nil
@@ -165,6 +198,25 @@ func (c *Config) checkPolicy(r *reader) {
 	}
 	if c.Identity.Anonymous != nil {
 		known(c.Identity.Anonymous.Plan, "auth", "anonymous", "plan")
+	}
+	// A limit whose condition no call can meet would never refuse one.
+	checkConditions := func(limits []masu.Limit, path ...string) {
+		for _, l := range limits {
+			for _, name := range l.When["plan"] {
+				if !strings.Contains(name, "*") {
+					known(name, slices.Concat(path, []string{l.Name, "when"})...)
+				}
+			}
+			for _, name := range l.When["provider"] {
+				if meant := c.providerMistakenFor(name); meant != "" {
+					r.failAt(slices.Concat(path, []string{l.Name, "when"}), quote(name)+" is not the provider of any upstream; did you mean "+meant+"?")
+				}
+			}
+		}
+	}
+	checkConditions(c.Policy.Limits, "limits")
+	for _, name := range names {
+		checkConditions(c.Policy.Plans[name].Limits, "plans", name, "limits")
 	}
 	if fault, ok := errors.AsType[*masu.PolicyError](c.Policy.Validate()); ok && len(r.faults) == 0 {
 		r.failAt(fault.Path, fault.Problem)

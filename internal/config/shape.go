@@ -2,6 +2,7 @@ package config
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -129,11 +130,14 @@ func mapOf(each func(name string) shape) shape {
 	read := func(n node) {
 		seen := map[string]int{}
 		for _, e := range n.entries(0) {
-			if name, _, stuck := strings.Cut(e.key, ":"); e.key == "" || stuck && isNull(e.value) {
+			switch name, _, stuck := strings.Cut(e.key, ":"); {
+			case e.key == "" || stuck && isNull(e.value):
 				n.child(name, e.line, e.value).fail("write a name, a colon, a space and then the value")
-				continue
+			case curlyQuoted.MatchString(e.key):
+				n.child(name, e.line, e.value).fail(straightenQuotes)
+			default:
+				readOnce(n, e, seen, each(e.key))
 			}
-			readOnce(n, e, seen, each(e.key))
 		}
 	}
 	return shape{read, func() schema {
@@ -154,11 +158,18 @@ func mapInto[T any](into *map[string]T, each func(*T) shape) shape {
 	})
 }
 
+// mistypedList matches what YAML reads as one value, though a list or a pattern was meant.
+var mistypedList = regexp.MustCompile(`[,、，［］＊]|^-\S+ -\S`)
+
 // list is a sequence, or one value that stands for a sequence of one.
 func list[T any](into *[]T, each func(*T) shape) shape {
 	read := func(n node) {
 		*into = []T{}
 		for _, item := range n.items() {
+			if item.unquoted() && mistypedList.MatchString(item.Value) {
+				item.fail("this would be read as one plain value; write a list such as [a, b], with ASCII punctuation, or quote the value")
+				continue
+			}
 			var value T
 			each(&value).read(item)
 			*into = append(*into, value)

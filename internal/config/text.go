@@ -17,11 +17,11 @@ import (
 
 const maxFileBytes = 4 << 20
 
-// These private-use characters stand in for the braces of ${NAME} while the file is parsed,
+// These noncharacters, which no text has, stand in for the braces of ${NAME} while the file is parsed,
 // so that a reference needs no quotes inside {…} or […].
 const (
-	openBrace  = "\uE000"
-	closeBrace = "\uE001"
+	openBrace  = "\uFDD0"
+	closeBrace = "\uFDD1"
 )
 
 var (
@@ -31,8 +31,9 @@ var (
 	// wideSpacing matches quoted text, which is left alone, and white space that indents a line or touches YAML's punctuation.
 	wideSpacing  = regexp.MustCompile(`(?m)"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|(?:^|[-:,\[{])[ \t\x{3000}\x{A0}]+|[ \t\x{3000}\x{A0}]+(?:$|[#\]}])`)
 	narrowSpaces = strings.NewReplacer("\u3000", "  ", "\u00A0", " ")
-	unixLines    = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-	quotedName   = regexp.MustCompile(`'[^' ]{2,}'`)
+	// tidy ends lines in one way, and drops the zero-width spaces that come with pasted text.
+	tidy       = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u200B", "", "\u2060", "", "\uFEFF", "")
+	quotedName = regexp.MustCompile(`'[^' ]{2,}'`)
 )
 
 // parseYAML reads the file as editors save it, and gives its one document.
@@ -44,7 +45,7 @@ func parseYAML(data []byte) (*yaml.Node, *fault) {
 	if err != nil {
 		return nil, &fault{line: 1, problem: "the file's encoding cannot be read; save it as UTF-8"}
 	}
-	text := unixLines.Replace(string(data))
+	text := tidy.Replace(string(data))
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
 		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
@@ -101,6 +102,8 @@ func syntaxFault(err error, lines []string) *fault {
 	return f
 }
 
+const straightenQuotes = `replace the curly quotes with straight ones (")`
+
 func likelyMend(text string) string {
 	switch {
 	case strings.HasPrefix(text, "```"):
@@ -108,7 +111,7 @@ func likelyMend(text string) string {
 	case strings.ContainsAny(text, "：，｛｝［］＃"):
 		return "replace the full-width punctuation with ASCII"
 	case strings.ContainsAny(text, "“”‘’"):
-		return `replace the curly quotes with straight ones (")`
+		return straightenQuotes
 	case strings.Contains(text, "\t"):
 		return "indent with spaces or with tabs, not both"
 	case strings.Contains(text, "\u3000"):

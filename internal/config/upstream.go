@@ -48,14 +48,28 @@ func defaultProvider(name, api string) string {
 	return makers[api]
 }
 
+// providerMistakenFor gives the provider of an upstream that goes by the name, unless some upstream's provider has that very name.
+func (c *Config) providerMistakenFor(name string) (provider string) {
+	company, _ := price.Builtin().Provider(name)
+	for upstreamName, u := range c.Gateway.Upstreams {
+		if strings.EqualFold(u.Provider, name) {
+			return ""
+		}
+		if own, _ := price.Builtin().Provider(u.Provider); own == company || strings.EqualFold(upstreamName, name) {
+			provider = max(provider, u.Provider)
+		}
+	}
+	return provider
+}
+
 func upstream(u *gateway.Upstream) shape {
 	return object(
 		required("api", word(&u.API, "openai", "anthropic", "gemini"), "The API that it speaks: openai, anthropic or gemini."),
 		optional("provider", text(&u.Provider).then(func(node) { u.Provider = strings.ToLower(u.Provider) }), "Whose prices and quirks apply."),
 		required("url", webURL(&u.URL), "The provider's address, to which the rest of each path is appended."),
 		optional("key", secret(&u.Key, func(text string) error {
-			if bareVariable.MatchString(text) {
-				return errBareVariable
+			if strings.HasPrefix(text, "Bearer ") {
+				return errors.New("give the key alone, without Bearer")
 			}
 			return headerText(text)
 		}), "The provider's key."),
