@@ -54,7 +54,7 @@ func (g *globals) operate(command func(*operator) error) (err error) {
 	case err != nil:
 		return err
 	}
-	defer func() { err = errors.Join(err, store.Close()) }()
+	defer func() { err = errors.Join(err, store.Close(), keepOwner(cfg.Store.Folder)) }()
 	return o.inProcess(store, command)
 }
 

@@ -56,6 +56,10 @@ func (c *pricesUpdate) Run(g *globals) error {
 	if err != nil {
 		return err
 	}
+	// Prices are public, and the server may run as another user.
+	if err := os.Chmod(cfg.PriceFile, 0o644); err != nil {
+		return err
+	}
 	next := "Send a running server SIGHUP to use it."
 	if catalogue.Date() < price.Builtin().Date() {
 		next = fmt.Sprintf("The built-in catalogue (%s) is newer, and stays in use.", price.Builtin())

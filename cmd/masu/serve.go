@@ -20,15 +20,11 @@ import (
 type initCommand struct{}
 
 func (initCommand) Run(g *globals) error {
-	if err := g.writeStarter(); err != nil {
+	if err := config.WriteStarter(g.file(), string(g.Listen), string(g.AdminListen)); err != nil {
 		return err
 	}
 	_, err := fmt.Printf("Wrote %s, with fresh keys and the plans free and paid.\n", g.file())
 	return err
-}
-
-func (g *globals) writeStarter() error {
-	return config.WriteStarter(g.file(), string(g.Listen), string(g.AdminListen))
 }
 
 type serveCommand struct{}
@@ -47,6 +43,11 @@ func (serveCommand) Run(g *globals) (err error) {
 		if err := (initCommand{}).Run(g); err != nil {
 			return err
 		}
+		defer func() {
+			if firstRun { // It failed before the welcome, which the next run must still give.
+				err = errors.Join(err, fmt.Errorf("%s has been removed, so the next run starts afresh", g.file()), os.Remove(g.file()))
+			}
+		}()
 	}
 	cfg, err := g.load(config.Load)
 	if err != nil {
@@ -61,7 +62,7 @@ func (serveCommand) Run(g *globals) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, store.Close()) }()
+	defer func() { err = errors.Join(err, store.Close(), keepOwner(cfg.Store.Folder)) }()
 	s, err := server.New(ctx, cfg, store, server.Options{Version: buildVersion(), Logger: logger})
 	if err != nil {
 		return err
@@ -75,7 +76,12 @@ func (serveCommand) Run(g *globals) (err error) {
 		"upstreams", strings.Join(slices.Sorted(maps.Keys(cfg.Gateway.Upstreams)), ","))
 	if firstRun {
 		welcome(cfg, listeners)
+		firstRun = false
 	}
+	return g.obeySignals(s, listeners, reloads, stops)
+}
+
+func (g *globals) obeySignals(s *server.Server, listeners *server.Listeners, reloads, stops <-chan os.Signal) error {
 	for {
 		select {
 		case <-reloads:
@@ -117,8 +123,8 @@ func drain(listeners *server.Listeners, stops <-chan os.Signal) error {
 }
 
 func welcome(cfg *config.Config, listeners *server.Listeners) {
-	fmt.Printf("\nCount one of alice's 10 requests a day:\n\n"+
-		"  curl %s/v1/consume -H 'Authorization: Bearer %s' -d '{\"user\":\"alice\"}'\n\n", listeners.PublicURL, cfg.Identity.AppKeys[0])
+	fmt.Printf("\nCount one of alice's 10 requests a day, which return at midnight in %s:\n\n"+
+		"  curl %s/v1/consume -H 'Authorization: Bearer %s' -d '{\"user\":\"alice\"}'\n\n", cfg.Policy.Zone, listeners.PublicURL, cfg.Identity.AppKeys[0])
 	if len(cfg.Gateway.Upstreams) == 0 {
 		fmt.Printf("To meter model calls, set a key such as OPENAI_API_KEY and uncomment its upstream in %s.\n", defaultFile)
 	} else {

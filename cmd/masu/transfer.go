@@ -85,7 +85,7 @@ func (c *restoreCommand) Run(g *globals) (err error) {
 	} else if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, store.Close()) }()
+	defer func() { err = errors.Join(err, store.Close(), keepOwner(cfg.Store.Folder)) }()
 	progress := showProgress("Checking, then restoring", "records")
 	counts, err := backup.Restore(ctx, store, source, progress.count)
 	progress.stop()
