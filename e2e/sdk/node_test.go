@@ -31,6 +31,7 @@ func TestNodeSDKsWorkAndNeverSleepUntilTheReset(t *testing.T) {
 		Refusals []struct {
 			Error, Details   string
 			Status, Attempts int
+			Delay            string
 		}
 	}
 	if err := json.Unmarshal(output, &reports); err != nil {
@@ -42,7 +43,7 @@ func TestNodeSDKsWorkAndNeverSleepUntilTheReset(t *testing.T) {
 	}{
 		"openai-chat": {"RateLimitError", 1}, "openai-responses": {"RateLimitError", 1},
 		"anthropic": {"RateLimitError", 1}, "google": {"ApiError", 1},
-		// The AI SDK tries every 429 twice more, after 2 and 4 seconds, whatever the headers say.
+		// The AI SDK tries every 429 twice more, whatever the headers say. masu has it do so without a pause.
 		"vercel-chat": {"APICallError", 3}, "vercel-responses": {"APICallError", 3},
 		"vercel-anthropic": {"APICallError", 3}, "vercel-google": {"APICallError", 3},
 	} {
@@ -55,6 +56,9 @@ func TestNodeSDKsWorkAndNeverSleepUntilTheReset(t *testing.T) {
 				explained := strings.Contains(got.Details, "limit_reached") && strings.Contains(got.Details, "resets_at")
 				if !strings.HasSuffix(got.Error, want.error) || got.Status != http.StatusTooManyRequests || got.Attempts != want.attempts || !explained {
 					t.Errorf("got %+v, want %+v", got, want)
+				}
+				if got.Attempts > 1 && got.Delay != "0" {
+					t.Errorf("the SDK was not told to retry at once: %+v", got)
 				}
 			}
 			wantSmallCalls(t, m, name, 2)

@@ -128,7 +128,7 @@ func unreadable(err error) error {
 		return err
 	}
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return refusal(requestTimeout, "the body arrived too slowly")
+		return refusal(reply.RequestTimeout, "the body arrived too slowly")
 	}
 	return refusal(reply.BadRequest, "the body could not be read: %v", err)
 }

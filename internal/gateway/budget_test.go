@@ -301,6 +301,19 @@ func TestRefusalHasTheShapeOfItsAPIAndTheCallersLanguage(t *testing.T) {
 	}
 }
 
+func TestSDKThatRetriesInVainIsNotKeptWaiting(t *testing.T) {
+	const vercel = "ai/6.0.0 ai-sdk/provider-utils/4.0.0 runtime/node.js/22"
+	f := start(t, setup{})
+	f.spend(masu.Dollar)
+	for agent, delay := range map[string]string{vercel: "0", "OpenAI/JS 6.0.0": ""} {
+		r := f.post(chatPath, plainChat, "User-Agent", agent).want(t, 429, masu.LimitReached)
+		equal(t, agent, r.header.Get("Retry-After-Ms"), delay)
+	}
+	f.store.down.Store(true)
+	r := f.post(chatPath, plainChat, "User-Agent", vercel).want(t, 503, "store_unavailable")
+	equal(t, "a retry that can help is hurried", r.header.Get("Retry-After-Ms"), "")
+}
+
 func TestFreshUserNeedsNoCountingRoute(t *testing.T) {
 	const pdf = "%PDF-1.4\n1 0 obj<</Type/Pages/Kids[2 0 R]/Count 1>>endobj\n2 0 obj<</Type/Page>>endobj\n%%EOF"
 	const sentence = "Each user of the application has a plan, and can see how much of it is left. "

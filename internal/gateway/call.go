@@ -182,7 +182,7 @@ func (c *call) end() {
 			c.settle(c.wholeHold())
 		}
 		if c.record.Broken = c.record.Status != 0; !c.record.Broken {
-			c.refuse(refusal(internalError, "masu failed to handle the call"))
+			c.refuse(refusal(reply.InternalError, "masu failed to handle the call"))
 		}
 	}
 	if c.record.Broken && c.record.Refusal == "" {

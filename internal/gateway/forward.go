@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/masu/masu/internal/dialect"
+	"github.com/masu/masu/internal/reply"
 )
 
 // maxErrorBody bounds a provider's error, which is read whole in order to take the key out of it.
@@ -87,9 +88,9 @@ func (c *call) providerFailed(err error) error {
 	case c.cutByMasu():
 		return cause
 	case errors.Is(cause, errProviderSilent):
-		return refusal(upstreamTimeout, "the provider did not answer in time")
+		return refusal(reply.UpstreamTimeout, "the provider did not answer in time")
 	}
-	return refusal(upstreamFailed, "the provider could not be reached, or its reply was cut short")
+	return refusal(reply.UpstreamFailed, "the provider could not be reached, or its reply was cut short")
 }
 
 // relayError refunds first, so that a retry finds the allowance back.

@@ -24,6 +24,7 @@ type Gateway struct {
 	open         openCalls
 	memory       budget
 	gathering    atomic.Int64
+	shelf        shelf
 	stopWatching context.CancelFunc
 }
 

@@ -14,12 +14,13 @@ import (
 
 	"github.com/masu/masu"
 	"github.com/masu/masu/internal/mockprovider"
+	"github.com/masu/masu/internal/reply"
 )
 
 func TestCallsPastTheOpenLimitAreRefused(t *testing.T) {
 	f := start(t, setup{answer: newGate().stall, settings: func(s *Settings) { s.MaxOpenCalls = 1 }})
 	f.open(chatPath, streamedChat)
-	r := f.post(chatPath, plainChat, "Accept-Language", "ja").want(t, 503, overloaded).wantText(t, "混み合って")
+	r := f.post(chatPath, plainChat, "Accept-Language", "ja").want(t, 503, reply.Overloaded).wantText(t, "混み合って")
 	equal(t, "X-Should-Retry", r.header.Get("X-Should-Retry"), "true")
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/masu/masu"
 	"github.com/masu/masu/internal/dialect/apis"
 	"github.com/masu/masu/internal/mockprovider"
+	"github.com/masu/masu/internal/reply"
 )
 
 func TestSmallCallCostsTheSameInEveryShape(t *testing.T) {
@@ -203,10 +204,10 @@ func TestUnansweredCallsAreRefunded(t *testing.T) {
 		"400":                 {failing(400), 400, ""},
 		"429":                 {failing(429), 429, ""},
 		"500":                 {failing(500), 500, ""},
-		"connection refused":  {setup{upstream: func(up *Upstream) { up.URL = closed.URL }}, 502, upstreamFailed},
-		"redirect":            {setup{provider: http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect)}, 502, upstreamFailed},
+		"connection refused":  {setup{upstream: func(up *Upstream) { up.URL = closed.URL }}, 502, reply.UpstreamFailed},
+		"redirect":            {setup{provider: http.RedirectHandler("/elsewhere", http.StatusTemporaryRedirect)}, 502, reply.UpstreamFailed},
 		"an error inside 200": {setup{provider: scripted("application/json", `{"error":{"message":"overloaded"}}`)}, 200, ""},
-		"silence":             {setup{answer: newGate().stall, upstream: func(up *Upstream) { up.IdleTimeout = 50 * time.Millisecond }}, 504, upstreamTimeout},
+		"silence":             {setup{answer: newGate().stall, upstream: func(up *Upstream) { up.IdleTimeout = 50 * time.Millisecond }}, 504, reply.UpstreamTimeout},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := start(t, c.setup)
@@ -224,7 +225,7 @@ func TestUnansweredCallsAreRefunded(t *testing.T) {
 func TestPanicBeforeDispatchIsRefunded(t *testing.T) {
 	f := start(t, setup{})
 	f.gateway.transport.RegisterProtocol("http", roundTripper(func(*http.Request) (*http.Response, error) { panic("injected") }))
-	f.post(chatPath, plainChat).want(t, 500, internalError)
+	f.post(chatPath, plainChat).want(t, 500, reply.InternalError)
 	f.wantUsed(0, 0)
 	equal(t, "the panic is logged", strings.Contains(f.log(), "injected"), true)
 }

@@ -19,8 +19,8 @@ const (
 	ownerNote = "owner"
 	// A provider keeps a response for 30 days, and most other objects until they are deleted.
 	responseOwnedFor, objectOwnedFor = 31 * 24 * time.Hour, 366 * 24 * time.Hour
-	// ownerSteps is how many notes of one call are read or written at once.
-	ownerSteps = 32
+	// noteSteps is how many notes of one call are read or written at once.
+	noteSteps = 32
 )
 
 // noteKey hides an ID, which is itself the means to fetch what it names.
@@ -35,7 +35,7 @@ func (c *call) checkOwner(objects ...dialect.Ref) error {
 		return nil
 	}
 	reads, ctx := errgroup.WithContext(c.r.Context())
-	reads.SetLimit(ownerSteps)
+	reads.SetLimit(noteSteps)
 	for _, object := range objects {
 		if object.ID == "" || slices.Contains(c.up.SharedObjects, object.ID) || ctx.Err() != nil {
 			continue
@@ -62,7 +62,7 @@ func (c *call) own(objects []dialect.Ref) (wait func()) {
 		return func() {}
 	}
 	var writes errgroup.Group
-	writes.SetLimit(ownerSteps)
+	writes.SetLimit(noteSteps)
 	ctx := context.WithoutCancel(c.ctx)
 	for _, object := range objects {
 		lasts := objectOwnedFor

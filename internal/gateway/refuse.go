@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
+	"strings"
 	"time"
 
 	"github.com/masu/masu"
@@ -14,38 +14,9 @@ import (
 	"github.com/masu/masu/internal/reply"
 )
 
-// The codes that only the gateway gives.
-const (
-	requestTimeout  masu.Code = "request_timeout"
-	replyGone       masu.Code = "idempotency_reply_gone"
-	internalError   masu.Code = "internal_error"
-	upstreamFailed  masu.Code = "upstream_failed"
-	overloaded      masu.Code = "overloaded"
-	upstreamTimeout masu.Code = "upstream_timeout"
-)
-
-var ownCodes = map[masu.Code]struct {
-	status int
-	retry  bool
-}{
-	requestTimeout:  {http.StatusRequestTimeout, true},
-	replyGone:       {http.StatusConflict, false},
-	internalError:   {http.StatusInternalServerError, false},
-	upstreamFailed:  {http.StatusBadGateway, true},
-	overloaded:      {http.StatusServiceUnavailable, true},
-	upstreamTimeout: {http.StatusGatewayTimeout, true},
-}
-
-// inJapanese has the failures that an end user may be shown. The rest are for developers.
-var inJapanese = map[masu.Code]string{
-	upstreamFailed:  "AI サービスに接続できませんでした。少し待ってからもう一度お試しください。",
-	overloaded:      "ただいま混み合っています。少し待ってからもう一度お試しください。",
-	upstreamTimeout: "AI サービスから時間内に応答がありませんでした。もう一度お試しください。",
-}
-
 var (
-	errNoRoom   = refusal(overloaded, "too many calls are open, or masu is shutting down; try again in a moment")
-	errNoMemory = refusal(overloaded, "too many large requests are being handled; try again in a moment")
+	errNoRoom   = refusal(reply.Overloaded, "too many calls are open, or masu is shutting down; try again in a moment")
+	errNoMemory = refusal(reply.Overloaded, "too many large requests are being handled; try again in a moment")
 )
 
 func refusal(code masu.Code, format string, args ...any) error {
@@ -60,23 +31,16 @@ func (c *call) refuse(err error) {
 		err = errNoRoom
 	} else if errors.Is(err, errCallerGone) || errors.Is(err, context.Canceled) {
 		c.record.HungUp = true
-		err = refusal(requestTimeout, "the caller stopped sending before the call was answered")
+		err = refusal(reply.RequestTimeout, "the caller stopped sending before the call was answered")
 	}
-	language := c.language()
-	problem := *reply.Failed(err, language)
+	problem := reply.Failed(err, c.language())
 	if _, explained := errors.AsType[*reply.Problem](err); problem.Code == reply.StoreUnavailable && !explained {
 		c.log("the store failed", err)
 	}
-	if text, translated := inJapanese[problem.Code]; translated && language == masu.Japanese {
-		problem.Message = text
-	}
+	problem.SetHeaders(c.w.Header(), c.g.options.Limiter.Now())
+	c.hurryFutileRetries()
 
-	header, status, api := c.w.Header(), reply.Status(problem.Code), apis.OpenAI
-	problem.SetHeaders(header, c.g.options.Limiter.Now())
-	if own, ok := ownCodes[problem.Code]; ok {
-		status = own.status
-		header.Set("X-Should-Retry", strconv.FormatBool(own.retry))
-	}
+	status, api := reply.Status(problem.Code), apis.OpenAI
 	if c.up != nil {
 		api = c.up.api.API
 	}
@@ -86,6 +50,14 @@ func (c *call) refuse(err error) {
 	}
 	c.record.Refusal = problem.Code
 	c.sendRefusal(status, api.ErrorBody(shaped))
+}
+
+// hurryFutileRetries is for the Vercel AI SDK, which tries twice more whatever X-Should-Retry says.
+// It does obey a delay, so its user hears of the refusal at once instead of six seconds later.
+func (c *call) hurryFutileRetries() {
+	if header := c.w.Header(); header.Get("X-Should-Retry") == "false" && strings.Contains(c.r.UserAgent(), "ai-sdk/") {
+		header.Set("Retry-After-Ms", "0")
+	}
 }
 
 func (c *call) sendRefusal(status int, body []byte) {

@@ -7,10 +7,12 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/masu/masu"
 	"github.com/masu/masu/internal/reply"
@@ -86,14 +88,38 @@ func (c *call) saveReply() {
 	defer c.endSaving()
 	plain, err := json.Marshal(c.saving, jsontext.AllowInvalidUTF8(true))
 	if err == nil {
-		_, err = c.g.options.Store.PutNote(context.WithoutCancel(c.ctx), masu.Note{
-			Kind: replyNote, Key: noteKey(c.decision.Hold), Value: c.replyCipher().Seal(nil, nil, plain, nil),
-			Expires: masu.Millis(c.g.options.Limiter.Now().Add(savedFor).UnixMilli()),
-		})
+		err = c.shelve(c.replyCipher().Seal(nil, nil, plain, nil))
 	}
 	if err != nil {
 		c.log("the reply could not be saved, so a repeat of the call will be refused", err)
 	}
+}
+
+// shelve writes a reply to the store, and removes those that must make way for it.
+func (c *call) shelve(sealed []byte) error {
+	ctx, store, now := context.WithoutCancel(c.ctx), c.g.options.Store, c.g.options.Limiter.Now()
+	note := masu.Note{Kind: replyNote, Key: noteKey(c.decision.Hold), Value: sealed, Expires: masu.Millis(now.Add(savedFor).UnixMilli())}
+	var writes errgroup.Group
+	writes.SetLimit(noteSteps)
+	writes.Go(func() error {
+		_, err := store.PutNote(ctx, note)
+		return err
+	})
+	var failed atomic.Bool
+	for _, key := range c.g.shelf.add(shelved{note.Key, len(sealed), note.Expires}, masu.Millis(now.UnixMilli())) {
+		writes.Go(func() error {
+			// A store that is down must not hold up the reply once for each removal.
+			if failed.Load() {
+				return nil
+			}
+			// A reply is written once, so its version is 1.
+			if _, err := store.PutNote(ctx, masu.Note{Kind: replyNote, Key: key, Version: 1}); err != nil && !failed.Swap(true) {
+				c.log("old replies could not be removed, and stay until they expire", err)
+			}
+			return nil
+		})
+	}
+	return writes.Wait()
 }
 
 // replay answers a repeat with the first call's reply.
@@ -109,7 +135,7 @@ func (c *call) replay(d masu.Decision) error {
 	var saved savedReply
 	plain, err := c.replyCipher().Open(nil, nil, note.Value, nil)
 	if err != nil || json.Unmarshal(plain, &saved) != nil {
-		return refusal(replyGone, "the call with this idempotency key was made and counted, but its reply was not saved; use a new key to call again")
+		return refusal(reply.AnswerGone, "the call with this idempotency key was made and counted, but its reply is not saved; use a new key to call again")
 	}
 	// The user may have been blocked since.
 	standing, err := c.g.options.Limiter.Usage(c.r.Context(), c.caller.Call)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/masu/masu"
 	"github.com/masu/masu/internal/mockprovider"
+	"github.com/masu/masu/internal/reply"
 )
 
 var keyed = []string{"Idempotency-Key", "order-1"}
@@ -73,7 +74,7 @@ func TestFailedCallMayBeRetriedWithItsKey(t *testing.T) {
 func TestRepeatWithNoSavedReplyIsRefusedAndNeverRunsFree(t *testing.T) {
 	f := start(t, setup{provider: scripted("application/json", strings.Replace(smallReply, "word", strings.Repeat("w", maxSavedReply), 1))})
 	f.post(chatPath, plainChat, keyed...).wantOK(t)
-	r := f.post(chatPath, plainChat, keyed...).want(t, 409, replyGone)
+	r := f.post(chatPath, plainChat, keyed...).want(t, 409, reply.AnswerGone)
 	equal(t, "X-Should-Retry", r.header.Get("X-Should-Retry"), "false")
 	f.post(chatPath, streamedChat, keyed...).want(t, 422, "idempotency_key_reused")
 	equal(t, "calls to the provider", f.reached.Load(), 1)
@@ -102,11 +103,36 @@ func TestSavedRepliesAreUnreadableInTheStoreAndBoundedInMemory(t *testing.T) {
 	f.post(chatPath, plainChat).wantOK(t)
 	f.gateway.gathering.Add(maxGathering)
 	f.post(chatPath, plainChat, "Idempotency-Key", "crowded").wantOK(t)
-	f.post(chatPath, plainChat, "Idempotency-Key", "crowded").want(t, 409, replyGone)
+	f.post(chatPath, plainChat, "Idempotency-Key", "crowded").want(t, 409, reply.AnswerGone)
 	equal(t, "bytes being gathered", f.gateway.gathering.Load(), maxGathering)
 
 	notes, err := f.gateway.options.Store.Notes(t.Context(), replyNote, "", 10)
 	must(t, err)
 	equal(t, "replies saved", len(notes), 1)
 	equal(t, "the note is plain", strings.Contains(string(notes[0].Value), "status"), false)
+}
+
+func TestOldestSavedRepliesMakeWayForNewOnes(t *testing.T) {
+	f := start(t, setup{})
+	post := func(key string) result { return f.post(chatPath, plainChat, "Idempotency-Key", key) }
+	post("first").wantOK(t)
+	post("second").wantOK(t)
+	f.gateway.shelf.add(shelved{"all the room that is left", shelfBytes - 2*leastShelved, masu.Never}, 0)
+	post("third").wantOK(t)
+
+	post("first").want(t, 409, reply.AnswerGone)
+	for _, key := range []string{"second", "third"} {
+		equal(t, key+" is replayed", post(key).wantOK(t).header.Get("Masu-Replayed"), "true")
+	}
+	notes, err := f.store.Notes(t.Context(), replyNote, "", 10)
+	must(t, err)
+	equal(t, "replies in the store", len(notes), 2)
+	f.wantUsed(3, 3*smallCall)
+}
+
+func TestExpiredRepliesLeaveTheShelfWithoutBeingRemoved(t *testing.T) {
+	var s shelf
+	s.add(shelved{"old", shelfBytes, 10}, 0)
+	equal(t, "removed", len(s.add(shelved{"new", shelfBytes, 20}, 10)), 0)
+	equal(t, "bytes", s.bytes, shelfBytes)
 }

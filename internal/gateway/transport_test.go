@@ -19,6 +19,7 @@ import (
 
 	"github.com/masu/masu"
 	"github.com/masu/masu/internal/mockprovider"
+	"github.com/masu/masu/internal/reply"
 )
 
 // awaitHangUp waits until the gateway has noticed that every caller has gone.
@@ -303,7 +304,7 @@ func TestShutdownSettlesWhatItMustCut(t *testing.T) {
 		total += record.Spend.Cost
 	}
 	f.wantUsed(2, total)
-	(<-plain).want(t, 503, overloaded)
+	(<-plain).want(t, 503, reply.Overloaded)
 	if _, err := io.ReadAll(stream); err == nil {
 		t.Error("the cut stream looks whole")
 	}

@@ -14,45 +14,6 @@ import (
 	"github.com/masu/masu"
 )
 
-// The codes of refusals that are not the limiter's own.
-const (
-	BadRequest       masu.Code = "bad_request"
-	Unauthenticated  masu.Code = "unauthenticated"
-	UnknownRoute     masu.Code = "unknown_route"
-	UnknownHold      masu.Code = "unknown_hold"
-	MethodNotAllowed masu.Code = "method_not_allowed"
-	HoldEnded        masu.Code = "hold_ended"
-	KeyInUse         masu.Code = "idempotency_key_in_use"
-	KeyReused        masu.Code = "idempotency_key_reused"
-	TooLarge         masu.Code = "too_large"
-	StoreUnavailable masu.Code = "store_unavailable"
-)
-
-// Status gives the HTTP status of a refusal.
-func Status(code masu.Code) int {
-	switch code {
-	case masu.LimitReached, masu.LimitBusy:
-		return http.StatusTooManyRequests
-	case Unauthenticated:
-		return http.StatusUnauthorized
-	case masu.Forbidden:
-		return http.StatusForbidden
-	case UnknownRoute, UnknownHold:
-		return http.StatusNotFound
-	case MethodNotAllowed:
-		return http.StatusMethodNotAllowed
-	case HoldEnded, KeyInUse:
-		return http.StatusConflict
-	case KeyReused:
-		return http.StatusUnprocessableEntity
-	case TooLarge:
-		return http.StatusRequestEntityTooLarge
-	case StoreUnavailable:
-		return http.StatusServiceUnavailable
-	}
-	return http.StatusBadRequest
-}
-
 // Problem is a refusal as the caller is told it. Only Code and Message are always set.
 type Problem struct { //nolint:errname // It is a reply first, named as in RFC 9457.
 	Code     masu.Code
@@ -76,10 +37,13 @@ func SignIn(in masu.Language) *Problem {
 	return &Problem{Code: Unauthenticated, Message: "Please sign in."}
 }
 
-// Failed sorts an error from the limiter, or from reading a body, and passes a *Problem through.
+// Failed sorts an error from the limiter, or from reading a body, and translates a *Problem if it can.
 // StoreUnavailable keeps its cause from the caller, so log that one.
 func Failed(err error, in masu.Language) *Problem {
 	if problem, ok := errors.AsType[*Problem](err); ok {
+		if japanese := codes[problem.Code].japanese; japanese != "" && in == masu.Japanese {
+			return &Problem{Code: problem.Code, Message: japanese}
+		}
 		return problem
 	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
@@ -105,7 +69,7 @@ func (p *Problem) SetHeaders(header http.Header, now time.Time) {
 	switch {
 	case p.Code == masu.LimitReached && !p.ResetsAt.IsZero():
 		wait = max(p.ResetsAt.Sub(now), time.Second)
-	case p.Code == masu.LimitBusy, p.Code == StoreUnavailable, p.Code == KeyInUse:
+	case codes[p.Code].transient:
 		wait = time.Second
 	case p.Code == Unauthenticated:
 		header.Set("WWW-Authenticate", "Bearer")

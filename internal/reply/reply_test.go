@@ -36,6 +36,9 @@ func TestSDKsRetryOnlyWhenTheWaitIsShort(t *testing.T) {
 		{reply.Problem{Code: masu.LimitReached}, 429, "", "false"},
 		{reply.Problem{Code: masu.LimitBusy, ResetsAt: now.Add(time.Hour)}, 429, "1", "true"},
 		{reply.Problem{Code: reply.StoreUnavailable}, 503, "1", "true"},
+		{reply.Problem{Code: reply.Overloaded}, 503, "1", "true"},
+		{reply.Problem{Code: reply.UpstreamTimeout}, 504, "1", "true"},
+		{reply.Problem{Code: reply.AnswerGone}, 409, "", "false"},
 		{reply.Problem{Code: masu.UnboundedCost}, 400, "", "false"},
 	} {
 		header := http.Header{}

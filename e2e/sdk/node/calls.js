@@ -78,7 +78,8 @@ async function exercise([name, ask]) {
     } catch (thrown) {
       const error = thrown.lastError ?? thrown;
       const details = error.responseBody ?? JSON.stringify(error.error) ?? error.message;
-      return { error: error.constructor.name, status: error.status ?? error.statusCode, details, ...count };
+      const delay = error.responseHeaders?.["retry-after-ms"];
+      return { error: error.constructor.name, status: error.status ?? error.statusCode, details, delay, ...count };
     }
   });
   return [name, { texts, refusals }];
