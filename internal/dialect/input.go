@@ -50,7 +50,7 @@ type Media struct {
 // input is what is known of a request's input.
 type input struct {
 	text   int64       // bytes of the body that are not media
-	growth int64       // bytes that schemas gain when their references are written out
+	growth int64       // bytes that are gained when schemas are written out and text is normalised
 	hidden int64       // tokens that the provider adds for the features in use
 	texts  []wire.Span // the strings that the model sees as they are
 	media  []Media

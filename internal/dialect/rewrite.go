@@ -23,10 +23,11 @@ var jsonTrue = []byte("true")
 // outputCap tokens, in a field that the upstream obeys; zero leaves the caller's fields alone.
 func (r *Request) Rewrite(outputCap int64) (path string, body Body) {
 	var space [4]wire.Edit
-	changes := space[:0]
+	var digits [20]byte
+	changes, limit := space[:0], strconv.AppendInt(digits[:0], outputCap, 10)
 	for _, field := range r.edits.caps {
 		if outputCap > 0 && (field.limit <= 0 || field.limit > outputCap) {
-			changes = append(changes, wire.Edit{Slot: field.Slot, Value: strconv.AppendInt(nil, outputCap, 10)})
+			changes = append(changes, wire.Edit{Slot: field.Slot, Value: limit})
 		}
 	}
 	if r.edits.asksForUsage {

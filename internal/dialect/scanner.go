@@ -41,13 +41,17 @@ func (r *Request) WithModel(model string) (*Request, error) {
 }
 
 func (r Route) scan(body []byte, otherModel string) (*Request, error) {
-	// One allocation serves both.
-	both := &struct {
+	// One allocation serves the scanner, the request, and the lists of a usual call.
+	space := &struct {
 		Scanner
 		request Request
+		models  [1]wire.Span
+		caps    [1]CapField
+		texts   [2]wire.Span
 	}{request: Request{Route: r, Model: otherModel, Stream: r.Streams, N: 1, MinCap: 1, body: body, passes: 1}}
-	s, request := &both.Scanner, &both.request
+	s, request := &space.Scanner, &space.request
 	s.Scanner, s.Request = wire.Scan(body), request
+	request.edits.models, request.edits.caps, request.input.texts = space.models[:0], space.caps[:0], space.texts[:0]
 	request.input.text = int64(len(body))
 	request.edits.otherModel = otherModel != ""
 	if otherModel == "" {
@@ -79,6 +83,9 @@ func (r *Request) complete() error {
 	// Hosted tools make containers and files, and spoken answers are kept for the next turn.
 	r.Stores = r.Stores || r.Unbounded != "" || r.Reach.OutputAudio
 	r.family = familyOf(r.Model)
+	if r.family.tokenizer == nil {
+		r.input.growth += measure.NormalGrowth(r.body)
+	}
 	if r.thinks {
 		r.MinCap = max(r.MinCap, r.family.leastThinking+1)
 	}

@@ -100,6 +100,10 @@ func TestHoldsCoverWhatBytesDoNotShow(t *testing.T) {
 		{chatAPI, `{"model":"m","messages":[{"content":[{"type":"hologram"}]}]}`, 1_000_000},
 		{chatAPI, `{"model":"m","prediction":{"content":"` + strings.Repeat("x", 9000) + `"}}`, 18_000},
 		{chatAt("alibaba"), `{"model":"m"}`, 81_920},
+		// Qwen's tokenizer makes five tokens of the first character, and Claude's published one fifteen of the second.
+		{chatAt("groq"), chatAPI.prompt("qwen/qwen3-32b", strings.Repeat("\ufb2c", 10_000)), 50_000},
+		{chatAt("openrouter"), chatAPI.prompt("anthropic/claude-haiku-4.5", strings.Repeat(`\ufdfa`, 10_000)), 150_000},
+		{chatAt("together"), chatAPI.prompt("m", strings.Repeat("ぬ", 100_000)), 300_000},
 		{chatAt("xai"), `{"model":"grok-4"}`, 100_000},
 		{responsesAPI, `{"model":"m","previous_response_id":"resp_1"}`, 1_000_000},
 		{messagesAPI, `{"model":"m","tools":[{"type":"computer_20250124"},{"type":"memory_20250818"}]}`, 4000},

@@ -59,6 +59,11 @@ func scan(s *dialect.Scanner) {
 // llamaCap overrides the other cap fields in llama.cpp.
 const llamaCap = "n_predict"
 
+var capKeys = map[string]string{
+	dialect.MaxTokens:           `"` + dialect.MaxTokens + `":`,
+	dialect.MaxCompletionTokens: `"` + dialect.MaxCompletionTokens + `":`,
+}
+
 // placeCap has every cap field that is in use lowered, and makes sure that the server obeys one of them.
 func placeCap(s *dialect.Scanner, root int, fields []dialect.CapField) {
 	preferred, eitherObeyed := s.Route.Server.ChatCap(s.Model)
@@ -75,7 +80,7 @@ func placeCap(s *dialect.Scanner, root int, fields []dialect.CapField) {
 		// Adding a field would not do: some servers reject the two together.
 		fields[otherAt] = fields[otherAt].Renamed(preferred)
 	default:
-		s.UseCap(dialect.CapField{Slot: wire.Insert(s.Body(), root, `"`+preferred+`":`, "")})
+		s.UseCap(dialect.CapField{Slot: wire.Insert(s.Body(), root, capKeys[preferred], "")})
 	}
 	for _, field := range fields {
 		if !field.Null {

@@ -61,15 +61,16 @@ func TestRecordingsAreBoundedByTheirLength(t *testing.T) {
 		}{format, 1, rate, 1 << 30, 2, 16})
 		return string(head)
 	}
+	tag := "ID3\x04\x00\x00\x00\x00\x20\x01" + strings.Repeat("\x00", 4097)
 	sound := strings.Repeat("\x00", 320_000)
-	for head, seconds := range map[string]int64{wav(1, 16_000): 10, wav(1, 100): 1600, "ID3": 320, "\xff\xfb": 320} {
+	for head, seconds := range map[string]int64{wav(1, 16_000): 10, wav(1, 100): 1600, tag + "\xff\xfb": 324, "\xff\xfb": 320} {
 		if got := AudioTokens(quoted(head + sound)); got < seconds*32 || got > (seconds+32)*32 {
-			t.Errorf("%q: got %d tokens for %d seconds", head, got, seconds)
+			t.Errorf("%.40q: got %d tokens for %d seconds", head, got, seconds)
 		}
 	}
-	for _, head := range []string{"fLaC", "OggS", wav(85, 16_000), wav(1, 0), "RIFF....WAVEjunk\xff\xff\xff\xff"} {
+	for _, head := range []string{"fLaC", "OggS", tag + "fLaC", tag + "OggS", wav(85, 16_000), wav(1, 0), "RIFF....WAVEjunk\xff\xff\xff\xff"} {
 		if got := AudioTokens(quoted(head + sound)); got != 0 {
-			t.Errorf("%q: got %d tokens", head, got)
+			t.Errorf("%.40q: got %d tokens", head, got)
 		}
 	}
 }

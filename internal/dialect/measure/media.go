@@ -51,20 +51,42 @@ func AudioTokens(value []byte) int64 {
 		paddingSeconds  = 31
 	)
 	file, size := open(value)
-	head := make([]byte, 4096)
-	read, _ := io.ReadFull(file, head)
-	rate := leastByteRate(head[:read])
+	head := readHead(file)
+	if tag := id3Size(head); tag > 0 {
+		// Decoders skip a tag and look at what follows, which can be any format.
+		file, _ = open(value)
+		_, _ = io.CopyN(io.Discard, file, tag) // A file that ends early leaves no head.
+		head = readHead(file)
+	}
+	rate := leastByteRate(head)
 	if rate == 0 {
 		return 0
 	}
 	return (size/rate + paddingSeconds) * tokensPerSecond
 }
 
+func readHead(file io.Reader) []byte {
+	head := make([]byte, 4096)
+	read, _ := io.ReadFull(file, head)
+	return head[:read]
+}
+
+// id3Size gives the size of the ID3 tag that a file starts with, or zero.
+func id3Size(head []byte) (size int64) {
+	const header = 10
+	if len(head) < header || !bytes.HasPrefix(head, []byte("ID3")) {
+		return 0
+	}
+	for _, sevenBits := range head[6:header] {
+		size = size<<7 | int64(sevenBits&0x7f)
+	}
+	return header + size
+}
+
 // leastByteRate gives the fewest bytes that a second of the recording can take, or zero.
 func leastByteRate(head []byte) int64 {
 	const slowestMP3 = 1000 // 8 kbit/s
-	if bytes.HasPrefix(head, []byte("ID3")) && !bytes.Contains(head, []byte("fLaC")) ||
-		len(head) > 1 && head[0] == 0xff && head[1]&0xe6 == 0xe2 {
+	if len(head) > 1 && head[0] == 0xff && head[1]&0xe6 == 0xe2 {
 		return slowestMP3
 	}
 	if len(head) < 12 || string(head[:4]) != "RIFF" || string(head[8:12]) != "WAVE" {

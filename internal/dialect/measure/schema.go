@@ -24,7 +24,7 @@ func SchemaGrowth(schema []byte) (growth int64, ok bool) {
 	if !bytes.Contains(schema, []byte(`ref"`)) && !bytes.Contains(schema, []byte(`\u00`)) {
 		return 0, true
 	}
-	e := expansion{sizes: map[string]int64{"#": 0}, steps: 2 * len(schema), whole: int64(len(schema))}
+	e := expansion{sizes: map[string]int64{"#": 0}, steps: 2 * len(schema), whole: int64(len(schema)) + NormalGrowth(schema)}
 	if len(schema) > maxSchemaSize || json.Unmarshal(schema, &e.root, jsontext.AllowInvalidUTF8(true)) != nil {
 		return 0, false
 	}
@@ -54,14 +54,14 @@ func (e *expansion) size(value any, depth int) (own, growth int64) {
 	}
 	switch value := value.(type) {
 	case string:
-		own = int64(len(value))
+		own = textSize(value)
 	case []any:
 		for _, element := range value {
 			add(element)
 		}
 	case map[string]any:
 		for key, member := range value {
-			own += int64(len(key) + len(`"":`))
+			own += textSize(key) + int64(len(`"":`))
 			add(member)
 			if ref, ok := member.(string); ok && (key == "$ref" || key == "ref") {
 				growth += e.target(ref, depth+1)
@@ -72,6 +72,8 @@ func (e *expansion) size(value any, depth int) (own, growth int64) {
 	}
 	return own + int64(len(`{}`)), growth
 }
+
+func textSize(text string) int64 { return int64(len(text)) + NormalGrowth([]byte(text)) }
 
 func (e *expansion) target(ref string, depth int) int64 {
 	size, known := e.sizes[ref]

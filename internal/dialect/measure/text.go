@@ -66,7 +66,7 @@ func cut(text []byte) int {
 func AnyTokenizer(text []byte) int64 {
 	tokens := len(text)
 	for i := 1; i < len(text); i++ {
-		if commonPair(text[i-1], text[i]) {
+		if commonPair(text[i-1:]) {
 			tokens--
 			i += 2
 		}
@@ -74,17 +74,24 @@ func AnyTokenizer(text []byte) int64 {
 	return int64(tokens)
 }
 
-// commonPair is true of a space and a letter, of the start of a kana, and of the commonest pairs of letters.
-func commonPair(first, second byte) bool {
+// commonKana are the commonest signs in Japanese. A vocabulary of whole characters, such as Llama 2's,
+// spells out rarer kana a byte at a time.
+const commonKana = "、。ーあいうかがきくこさしすそたっつてでとなにのはまもらりるれをんイストルン"
+
+// commonPair tells whether text, of two bytes or more, starts with a space and a letter,
+// one of the commonest pairs of letters, or a common kana.
+func commonPair(text []byte) bool {
 	const vowels, consonants = "aeio", "bcdfglmnprstv"
 	const others = "th he ha hi ho ch sh st nd ng nt ou ur us ut un ul ly"
 	in := func(set string, c byte) bool { return strings.IndexByte(set, c) >= 0 }
-	switch first {
-	case ' ':
+	first, second := text[0], text[1]
+	switch {
+	case first == ' ':
 		return 'a' <= second && second <= 'z' || 'A' <= second && second <= 'Z'
-	case 0xe3:
-		return 0x81 <= second && second <= 0x83
+	case first >= utf8.RuneSelf:
+		char, size := utf8.DecodeRune(text)
+		return size > 1 && strings.ContainsRune(commonKana, char)
 	}
 	return in(vowels, first) && in(consonants, second) || in(consonants, first) && in(vowels, second) ||
-		second != ' ' && strings.Contains(others, string([]byte{first, second}))
+		second != ' ' && strings.Contains(others, string(text[:2]))
 }

@@ -13,7 +13,7 @@ var vocabularies = []*codec.Codec{codec.NewR50kBase(), Cl100k(), O200k()}
 func TestCommonPairsAreTokensInEveryVocabulary(t *testing.T) {
 	for pair := range 1 << 16 {
 		first, second := byte(pair>>8), byte(pair)
-		if first >= 0x80 || !commonPair(first, second) {
+		if first >= 0x80 || !commonPair([]byte{first, second}) {
 			continue
 		}
 		for _, vocabulary := range vocabularies {
@@ -25,7 +25,7 @@ func TestCommonPairsAreTokensInEveryVocabulary(t *testing.T) {
 }
 
 func TestNoTokenizerPassesTheBoundForAny(t *testing.T) {
-	letters := []rune("  aeioubcdfgqtvxzQX'1\nぁぬゐゔヂヺダ鬱")
+	letters := []rune("  aeioubcdfgqtvxzQX'1\nのは。ンぁぬゐゔヂヺダ鬱")
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 3000 {
 		text := make([]rune, 1+random.IntN(12))
@@ -38,5 +38,13 @@ func TestNoTokenizerPassesTheBoundForAny(t *testing.T) {
 				t.Errorf("%q is %d tokens in %s, above %d (%v)", string(text), count, vocabulary.GetName(), bound, err)
 			}
 		}
+	}
+}
+
+// Llama 2 takes three tokens for each of these, and Gemma for the last three.
+func TestRareKanaKeepATokenForEachByte(t *testing.T) {
+	const rare = "ぁぬゆゐヂヨゕヷヿ"
+	if got := AnyTokenizer([]byte(rare)); got != int64(len(rare)) {
+		t.Errorf("%d bytes are bounded by %d tokens", len(rare), got)
 	}
 }
