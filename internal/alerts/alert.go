@@ -78,6 +78,8 @@ func newAlert(e *masu.Event, s *masu.Status, threshold int, now time.Time) Alert
 
 func dimensionOf(e *masu.Event, dimension string) string {
 	switch dimension {
+	case "plan":
+		return e.Plan
 	case "model":
 		return e.Model
 	case "provider":

@@ -74,12 +74,47 @@ func TestAFloodFromAnExhaustedUserNeverReachesTheStore(t *testing.T) {
 	c := newCluster(t, daily)
 	n := c.node()
 	n.call(u1, 10)
-	n.work()
+	n.tick()
 	before := c.store.steps.Load()
-	n.call(u1, 1000)
-	if err := n.raisePending(t.Context()); err != nil || c.store.steps.Load() != before {
-		t.Errorf("%d steps on notes, and %v", c.store.steps.Load()-before, err)
+	for range longestUnsaved / countEvery {
+		n.call(u1, 10)
+		n.tick()
+		c.wait(countEvery)
 	}
+	if steps := c.store.steps.Load() - before; steps != 0 {
+		t.Errorf("%d steps on notes", steps)
+	}
+}
+
+func TestRefusalsAreSavedBesideOtherWritesOrAtLast(t *testing.T) {
+	c := newCluster(t, masu.Limit{Name: "daily", Amount: 1, Per: masu.PerDay})
+	n := c.node()
+	stored := func(want int64) {
+		t.Helper()
+		n.tick()
+		var got int64
+		for _, count := range must(Refusals(t.Context(), c.store, 0)) {
+			got += count.Calls
+		}
+		if got != want {
+			t.Errorf("%d refusals are stored, want %d", got, want)
+		}
+	}
+	n.call(u1, 2)
+	stored(1)
+	n.call(u1, 1)
+	stored(1)
+	n.call(masu.Call{User: "u2"}, 1)
+	stored(2)
+
+	n.call(u1, 1)
+	c.wait(longestUnsaved)
+	c.store.failing.Store(refusalNote)
+	if n.saveRefusalsIfDue(t.Context()) == nil {
+		t.Error("the failure was not reported")
+	}
+	c.store.failing.Store("")
+	stored(3)
 }
 
 func TestARefusalCountsAsReachedOnlyOnceMostIsUsed(t *testing.T) {
@@ -115,6 +150,16 @@ func TestASharedLimitIsToldOnceForEachCounterAndNamesNoUser(t *testing.T) {
 	}
 	n.work()
 	c.expect("blue teams 80", "red teams 80")
+}
+
+func TestAnAlertNamesEveryDimensionOfItsCounter(t *testing.T) {
+	c := newCluster(t, masu.Limit{Name: "split", Amount: 1, Per: masu.PerDay, By: []string{"plan", "model", "provider", "team"}})
+	n := c.node()
+	n.call(masu.Call{User: "u1", Model: "m", Provider: "p", Metadata: map[string]string{"team": "red"}}, 1)
+	n.work()
+	if by := fmt.Sprint(must(Near(t.Context(), c.store, c.now()))[0].By); by != "map[model:m plan:free provider:p team:red]" {
+		t.Errorf("the alert is for %s", by)
+	}
 }
 
 func TestARollingLimitIsToldOnceInAnySpanOfItsLength(t *testing.T) {

@@ -134,7 +134,14 @@ func (n *node) call(call masu.Call, times int) {
 	}
 }
 
-// work does one round of the background work.
+// tick writes what a running node would have written by now.
+func (n *node) tick() {
+	if err := errors.Join(n.raisePending(n.t.Context()), n.saveRefusalsIfDue(n.t.Context())); err != nil {
+		n.t.Error(err)
+	}
+}
+
+// work writes everything, and makes one round of deliveries.
 func (n *node) work() {
 	err := n.Flush(n.t.Context())
 	for _, e := range n.rules.Load().queues() {

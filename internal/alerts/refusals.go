@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -38,6 +39,8 @@ const (
 	refusalPage = 1000
 	// maxReasons bounds an hour's note, since a caller can name any number of unknown plans.
 	maxReasons = 500
+	// longestUnsaved is how long counts wait while nothing but refusals is going on, which must leave the disk alone.
+	longestUnsaved = 5 * time.Minute
 	// quarter divides every zone's hours, and needs no calendar to work out.
 	quarter = int64(15 * time.Minute / time.Second)
 )
@@ -45,6 +48,11 @@ const (
 type refusalCounts struct {
 	mu    sync.Mutex
 	fresh map[freshKey]int64
+	// freshSince is the time of the oldest count in fresh.
+	freshSince time.Time
+
+	// due says that the counts are worth saving now: calls are writing to the store anyway, or a save has failed.
+	due atomic.Bool
 
 	// saving guards the rest.
 	saving sync.Mutex
@@ -64,18 +72,35 @@ type hourCounts struct {
 	saved bool
 }
 
-func newRefusalCounts() refusalCounts {
-	return refusalCounts{fresh: map[freshKey]int64{}, node: rand.Text()[:10], hours: map[masu.Hour]*hourCounts{}}
+func newRefusalCounts() *refusalCounts {
+	return &refusalCounts{fresh: map[freshKey]int64{}, node: rand.Text()[:10], hours: map[masu.Hour]*hourCounts{}}
 }
 
 func (r *refusalCounts) add(now time.Time, reason Reason) {
 	key := freshKey{now.Unix() / quarter, reason}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if len(r.fresh) == 0 {
+		r.freshSince = now
+	}
 	if reason.Limit == "" && len(r.fresh) >= maxReasons && r.fresh[key] == 0 {
 		key.Plan = ""
 	}
 	r.fresh[key]++
+}
+
+// noteWrite hears that a call has written to the store.
+func (r *refusalCounts) noteWrite() {
+	// Reading first keeps the cores from passing the flag between them on every call.
+	if !r.due.Load() {
+		r.due.Store(true)
+	}
+}
+
+func (r *refusalCounts) overdue(now time.Time) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.fresh) > 0 && now.Sub(r.freshSince).Abs() >= longestUnsaved
 }
 
 // collect moves the fresh counts into their hours.
@@ -99,8 +124,15 @@ func (r *refusalCounts) collect(zone *time.Location) {
 	}
 }
 
+func (w *Watcher) saveRefusalsIfDue(ctx context.Context) error {
+	if w.refusals.due.Swap(false) || w.refusals.overdue(w.options.Now()) {
+		return w.saveRefusals(ctx)
+	}
+	return nil
+}
+
 func (w *Watcher) saveRefusals(ctx context.Context) error {
-	r, zone := &w.refusals, w.rules.Load().zone
+	r, zone := w.refusals, w.rules.Load().zone
 	r.saving.Lock()
 	defer r.saving.Unlock()
 	r.collect(zone)
@@ -111,6 +143,7 @@ func (w *Watcher) saveRefusals(ctx context.Context) error {
 			// The ledger is kept by whole months.
 			expires := hour.Month().Next().Start().Time(zone).Add(w.options.Retention)
 			if err := w.saveHour(ctx, fmt.Sprint(hour, "/", r.node), counts, expires); err != nil {
+				r.due.Store(true)
 				return err
 			}
 		}

@@ -58,7 +58,7 @@ type Watcher struct {
 	// raising is held while pending alerts are written, so that Flush waits for those under way.
 	raising sync.Mutex
 
-	refusals refusalCounts
+	refusals *refusalCounts
 	outbox   outbox
 
 	stop    context.CancelFunc
@@ -99,7 +99,7 @@ func New(store masu.Store, settings Settings, options Options) (*Watcher, error)
 	ctx, stop := context.WithCancel(context.Background())
 	w.stop = stop
 	w.stopped.Go(func() { w.every(ctx, raiseEvery, w.raisePending) })
-	w.stopped.Go(func() { w.every(ctx, countEvery, w.saveRefusals) })
+	w.stopped.Go(func() { w.every(ctx, countEvery, w.saveRefusalsIfDue) })
 	w.stopped.Go(func() { w.every(ctx, deliverEvery, w.startDeliveries) })
 	return w, nil
 }
@@ -117,6 +117,8 @@ func (w *Watcher) Configure(settings Settings) error {
 func (w *Watcher) Observe(e *masu.Event) {
 	if e.Refusal != nil {
 		w.refusals.add(w.options.Now(), Reason{Plan: e.Plan, Limit: e.Refusal.Limit, Code: e.Refusal.Code})
+	} else {
+		w.refusals.noteWrite()
 	}
 	thresholds := w.rules.Load().thresholds
 	for i := range e.Limits {
@@ -188,7 +190,7 @@ func (w *Watcher) lapseWith(of window, earlier *Alert) {
 	}
 }
 
-// Flush writes to the store now what would otherwise get there within a few seconds.
+// Flush writes to the store the alerts and the counts of refusals that are still only in memory.
 func (w *Watcher) Flush(ctx context.Context) error {
 	return errors.Join(w.raisePending(ctx), w.saveRefusals(ctx))
 }
