@@ -3,6 +3,8 @@ package admin
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/http/pprof"
@@ -26,6 +28,8 @@ type Options struct {
 	Key string
 	// Language is the dashboard's, unless the browser prefers another.
 	Language masu.Language
+	// Flush, if set, is called before the overview and a backup are read, to store what the node has only in memory.
+	Flush func(context.Context) error
 	// Metrics, if set, is served at /metrics.
 	Metrics http.Handler
 	Version string
@@ -35,7 +39,7 @@ type Options struct {
 
 type api struct {
 	Options
-	key dashboard.Key
+	gate *dashboard.Gate
 }
 
 // handler answers a request, or returns why it did not.
@@ -44,10 +48,10 @@ type handler func(http.ResponseWriter, *http.Request) error
 // methods are the handlers of one path.
 type methods map[string]handler
 
-// New builds the listener's handler. It keeps no state of its own, so a reload can replace it.
+// New builds the listener's handler. A reload can replace it: only its count of wrong keys is lost.
 func New(options Options) http.Handler {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
-	a := &api{options, dashboard.Key(options.Key)}
+	a := &api{options, dashboard.NewGate(dashboard.Key(options.Key), options.Logger)}
 
 	mux := http.NewServeMux()
 	mux.Handle("/v1/users/", a.guard(a.routeUser))
@@ -64,8 +68,8 @@ func New(options Options) http.Handler {
 		mux.Handle("/debug/pprof/"+name, a.guard(plain(profile)))
 	}
 	mux.Handle("/", dashboard.New(dashboard.Options{
-		Limiter: a.Limiter, Store: a.Store, Policy: a.Policy, Key: a.key,
-		Language: a.Language, Export: a.export, Version: a.Version, Logger: a.Logger,
+		Limiter: a.Limiter, Store: a.Store, Policy: a.Policy, Gate: a.gate,
+		Language: a.Language, Export: a.export, Flush: a.flush, Version: a.Version, Logger: a.Logger,
 	}))
 	return mux
 }
@@ -78,8 +82,8 @@ func (a *api) guard(next handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		var err error = &reply.Problem{Code: reply.Unauthenticated, Message: "send the admin key as Authorization: Bearer KEY"}
-		if a.key.Bears(r) {
+		err := a.authenticate(r)
+		if err == nil {
 			err = next(w, r)
 		}
 		if err == nil {
@@ -92,6 +96,31 @@ func (a *api) guard(next handler) http.Handler {
 		}
 		problem.Write(w, a.Limiter.Now())
 	})
+}
+
+func (a *api) authenticate(r *http.Request) error {
+	now := a.Limiter.Now()
+	switch a.gate.CheckBearer(r, now) {
+	case dashboard.Admitted:
+		return nil
+	case dashboard.LockedOut:
+		return &reply.Problem{
+			Code: masu.LimitReached, Message: "too many wrong admin keys came from this address; try again in a minute",
+			ResetsAt: now.Add(dashboard.GuessWindow),
+		}
+	default:
+		return &reply.Problem{Code: reply.Unauthenticated, Message: "send the admin key as Authorization: Bearer KEY"}
+	}
+}
+
+// flush lets a read go on without the latest counts, since a store that cannot be written may still be read.
+func (a *api) flush(ctx context.Context) {
+	if a.Flush == nil {
+		return
+	}
+	if err := a.Flush(ctx); err != nil && !errors.Is(err, context.Canceled) {
+		a.Logger.WarnContext(ctx, "the latest refusals and alerts could not be stored yet", "error", err)
+	}
 }
 
 func (m methods) serve(w http.ResponseWriter, r *http.Request) error {

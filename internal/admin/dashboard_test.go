@@ -2,6 +2,7 @@ package admin_test
 
 import (
 	"fmt"
+	"net/http/httptest"
 	"net/url"
 	"regexp"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/masu/masu"
 	"github.com/masu/masu/internal/admin"
+	"github.com/masu/masu/internal/alerts"
 )
 
 // browse sends what a browser would: a cookie and a form, and no key.
@@ -40,6 +42,47 @@ func TestPagesNeedASession(t *testing.T) {
 		t.Errorf("a wrong key got the cookie %s", cookie)
 	}
 	f.raw("GET /", "").is(200, "Overview")
+}
+
+func TestAnAddressThatGuessesTheKeyIsLockedOutForAMinute(t *testing.T) {
+	f := newFixture(t)
+	cookie, _ := f.signIn()
+	for i := range 5 {
+		f.browse("", "POST /signin", fmt.Sprint("key=typed", i)).is(403)
+		f.api("GET /v1/audit", "", "Authorization", fmt.Sprint("Bearer sent", i)).is(401)
+	}
+	f.browse("", "POST /signin", "key="+key).is(429, "Wait a minute")
+	f.raw("GET /", "").is(303)
+	if wait := f.api("GET /v1/audit", "").is(429).Header().Get("Retry-After"); wait != "60" {
+		t.Errorf("Retry-After is %q", wait)
+	}
+
+	f.browse(cookie, "GET /", "").is(200)
+	elsewhere, w := request("GET /v1/audit", ""), httptest.NewRecorder()
+	elsewhere.RemoteAddr = "192.0.2.2:1234"
+	f.handler.ServeHTTP(w, elsewhere)
+	answer{w, t}.is(200)
+
+	f.wait(time.Minute)
+	f.api("GET /v1/audit", "").is(200)
+}
+
+func TestAClientWithAnOldKeyLocksNobodyOut(t *testing.T) {
+	f := newFixture(t)
+	for range 50 {
+		f.raw("GET /metrics", "", "Authorization", "Bearer old").is(401)
+	}
+	f.raw("GET /metrics", "").is(200)
+}
+
+func TestTheOverviewShowsRefusalsThatWereOnlyInMemory(t *testing.T) {
+	f := newFixture(t)
+	watcher := must(alerts.New(f.store, alerts.Settings{Zone: tokyo}, alerts.Options{Now: f.Now}))
+	defer watcher.Close()
+	f.options.Flush = watcher.Flush
+	f.handler = admin.New(f.options)
+	watcher.Observe(&masu.Event{Decision: masu.Decision{Plan: "free", Refusal: &masu.Refusal{Code: masu.Forbidden}}})
+	f.raw("GET /", "").is(200, "Blocked or not allowed")
 }
 
 func TestASessionEndsBySigningOutByTimeOrWithTheKey(t *testing.T) {
@@ -125,7 +168,7 @@ func TestWhatTheLimiterRefusesIsExplainedInJapanese(t *testing.T) {
 	cookie, token := f.signIn()
 	for _, c := range []struct{ route, form, want string }{
 		{"GET /user?id=%00", "", "ユーザー ID が正しくありません"},
-		{"POST /user?id=" + strings.Repeat("x", masu.MaxNameBytes+1), "do=block", "ユーザー ID が正しくありません"},
+		{"POST /user?id=" + strings.Repeat("x", 256+1), "do=block", "ユーザー ID が正しくありません"},
 		{"POST /user?id=u1", "do=plan&plan=retired", "そのプランは設定にありません"},
 		{"POST /user?id=u1", "do=credit&unit=requests&amount=9000000000000000000", "数量が大きすぎる"},
 		{"GET /export.csv?from=2027-01-02&to=2027-01-01", "", "終了日には開始日以降"},

@@ -39,6 +39,7 @@ func (a *api) backup(w http.ResponseWriter, r *http.Request) error {
 	if _, err := readQuery(r); err != nil {
 		return err
 	}
+	a.flush(r.Context())
 	return a.download(w, r, "application/zstd", ".masu.zst", func(file io.Writer) error {
 		_, err := backup.Write(r.Context(), file, a.Store, nil)
 		return err

@@ -139,7 +139,7 @@ func (s *Server) publish(cfg *config.Config, auth *identity.Authenticator) {
 	if cfg.Admin != nil {
 		next.admin = admin.New(admin.Options{
 			Limiter: s.limiter, Store: s.store, Policy: cfg.Policy, Key: cfg.Admin.Key, Language: cfg.Language,
-			Metrics: s.metrics.Handler(), Version: s.options.Version, Logger: s.options.Logger,
+			Flush: s.alerts.Flush, Metrics: s.metrics.Handler(), Version: s.options.Version, Logger: s.options.Logger,
 		})
 	}
 	s.current.Store(next)

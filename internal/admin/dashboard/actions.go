@@ -24,6 +24,13 @@ var notices = map[string]string{
 	"nothing":  "No hold in that range had expired.",
 }
 
+// confirmation is the dialog that comes before an action.
+type confirmation struct{ Action, Button, Question, Outcome string }
+
+func newConfirmation(action, button, question, outcome string) confirmation {
+	return confirmation{action, button, question, outcome}
+}
+
 // finish ends a form: with a redirect, so that reloading repeats nothing, or with the page again and what was wrong.
 func finish(v *visit, done string, err error, showPage func(*visit) error) error {
 	if errors.Is(err, masu.ErrInvalid) {

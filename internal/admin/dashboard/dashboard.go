@@ -4,6 +4,7 @@ package dashboard
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -20,11 +21,13 @@ type Options struct {
 	// Store and Policy are the limiter's.
 	Store  masu.Store
 	Policy masu.Policy
-	Key    Key
+	Gate   *Gate
 	// Language applies unless the browser prefers another.
 	Language masu.Language
 	// Export answers with the ledger as CSV, or returns why it did not.
-	Export  func(http.ResponseWriter, *http.Request) error
+	Export func(http.ResponseWriter, *http.Request) error
+	// Flush stores what the node has only in memory.
+	Flush   func(context.Context)
 	Version string
 	Logger  *slog.Logger
 }
@@ -169,6 +172,11 @@ func (v *visit) With(name, value string) string {
 
 // Sent gives what was typed into a form that was refused, so that it need not be typed again.
 func (v *visit) Sent(field string) string { return v.r.PostFormValue(field) }
+
+// When writes a moment of the recent past or the near future, in the service's zone.
+func (v *visit) When(at time.Time) string {
+	return locale(v.Language).time("Jan 2, 15:04", at.In(v.Now.Location()))
+}
 
 // pagePath keeps links and redirects on the dashboard's own pages.
 func pagePath(path string) string {

@@ -24,7 +24,7 @@ func (l locale) functions() template.FuncMap {
 	return template.FuncMap{
 		"t": l.text, "n": l.count, "time": l.time, "span": l.span, "amount": amount, "quantity": l.quantity, "chart": l.chart, "callState": l.callState,
 		"number": number, "money": money, "percent": percent, "fraction": fraction, "width": barWidth, "box": newBox,
-		"asset": assetPath, "userPath": userPath, "topShares": topShares,
+		"asset": assetPath, "userPath": userPath, "topShares": topShares, "confirmation": newConfirmation,
 		"percentiles": func() []int { return report.Percentiles[:] },
 		"label":       func(name string) string { return l.text(cmp.Or(labels[name], name)) },
 		"each":        func(total masu.Money, calls int64) masu.Money { return total / masu.Money(max(calls, 1)) },

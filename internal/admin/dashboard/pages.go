@@ -45,6 +45,7 @@ func (d *dashboard) showOverview(v *visit) error {
 	if query.Get("month") == "last" {
 		page.Shown = page.Months[1]
 	}
+	d.Flush(v.r.Context())
 	read := func(days int) (err error) {
 		page.Overview, err = report.ReadOverview(v.r.Context(), d.Limiter, d.Store, days, masu.HourOf(page.Shown).Month())
 		return err
@@ -70,7 +71,7 @@ func (p overviewPage) Brim() masu.Money {
 	if p.Cap > 0 {
 		return p.Cap
 	}
-	return p.Month.Projected + p.Month.Projected/5
+	return min(p.Month.Projected, masu.MaxLimit) * 6 / 5
 }
 
 type userPage struct {

@@ -37,6 +37,7 @@ var japanese = map[string]string{
 	"As of %s, %s time":                                                 "%s 時点（%s）",
 	"Use admin.key from masu’s configuration.":                          "設定ファイルの admin.key を入力してください。",
 	"That is not the admin key.":                                        "管理キーが正しくありません。",
+	"Too many wrong keys were tried. Wait a minute, then try again.":    "誤ったキーが続けて入力されました。1分ほど待ってからもう一度お試しください。",
 	"That sign-in link has expired.":                                    "このログインリンクは有効期限が切れています。",
 	"That did not work":                                                 "処理できませんでした",
 	"Back to the overview":                                              "概要に戻る",

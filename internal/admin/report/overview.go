@@ -84,7 +84,8 @@ func ReadOverview(ctx context.Context, limiter *masu.Limiter, store masu.Store, 
 
 func (o *Overview) readLedger(ctx context.Context, store masu.Store, now time.Time) error {
 	zone, thisHour, weekAgo := now.Location(), masu.HourOf(now), masu.HourOf(now.Add(-paceOver))
-	month, first, recent := thisHour.Month(), thisHour, masu.Money(0)
+	month, first := thisHour.Month(), thisHour
+	var thisMonth, lastWeek masu.Sums
 	for row, err := range store.Tallies(ctx, masu.TallyQuery{View: masu.ByHour, From: min(o.from(), month.Start(), weekAgo), To: thisHour}) {
 		if err != nil {
 			return err
@@ -92,19 +93,22 @@ func (o *Overview) readLedger(ctx context.Context, store masu.Store, now time.Ti
 		o.add(row)
 		first = min(first, row.Hour)
 		if row.Hour.Month() == month {
-			o.Month.Spent += row.Cost
+			thisMonth.Add(row.Sums)
 		}
 		if row.Hour >= weekAgo {
-			recent += row.Cost
+			lastWeek.Add(row.Sums)
 		}
 	}
 	p := &o.Month
 	p.Start, p.End = masu.PerMonth.Window(now, zone, time.Time{})
 	// A young service is judged by its own age, but its first hour is not taken for every hour of the day.
 	watched := max(now.Sub(max(first, weekAgo).Time(zone)), 24*time.Hour)
-	perHour := float64(recent) / watched.Hours()
-	p.PerDay = masu.Money(perHour * 24)
-	p.Projected = p.Spent + masu.Money(min(perHour*p.End.Sub(now).Hours(), masu.MaxLimit))
+	costOver := func(span time.Duration) masu.Money {
+		return masu.Money(min(float64(lastWeek.Cost)/watched.Hours()*span.Hours(), masu.MaxLimit))
+	}
+	p.Spent, p.PerDay = thisMonth.Cost, costOver(24*time.Hour)
+	thisMonth.Add(masu.Sums{Cost: costOver(p.End.Sub(now))})
+	p.Projected = thisMonth.Cost
 	return nil
 }
 

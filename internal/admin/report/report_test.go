@@ -85,6 +85,22 @@ func TestTheProjectionCarriesLastWeeksPaceIntoANewMonth(t *testing.T) {
 	expect(t, "7 days", s.overview(7).Total.Cost, "12")
 }
 
+func TestSpendPastTheLargestSumNeverShowsAsNegative(t *testing.T) {
+	s := start(t, newYear.Add(5*time.Hour))
+	for hour := range masu.Hour(3) {
+		huge := masu.Tally{Hour: 2027010100 + hour, Sums: masu.Sums{Calls: 1, Cost: 1 << 62}}
+		if err := s.store.Import(t.Context(), []masu.Item{{Tally: &huge}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	o := s.overview(7)
+	const largest = "9223372036.854775807"
+	expect(t, "total", o.Total.Cost, largest)
+	expect(t, "spent", o.Month.Spent, largest)
+	expect(t, "projected", o.Month.Projected, largest)
+	expect(t, "a day", o.Month.PerDay, "1000000000")
+}
+
 func TestAFirstHourIsNotTakenForEveryHour(t *testing.T) {
 	s := start(t, newYear)
 	s.call("u1", "paid", 1)
