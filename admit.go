@@ -17,7 +17,7 @@ const (
 // and puts them to the store. Most calls take one round; a refusal brings the balances for another.
 type admission struct {
 	limiter *Limiter
-	call    *Call
+	call    Call
 	user    string
 	// state is Open to reserve, and Settled to consume.
 	state  HoldState
@@ -32,20 +32,20 @@ type admission struct {
 	waited, pause time.Duration
 }
 
-func (l *Limiter) admit(ctx context.Context, call *Call, state HoldState) (Decision, error) {
-	if err := l.complete(ctx, call); err != nil {
+func (l *Limiter) admit(ctx context.Context, call Call, state HoldState) (Decision, error) {
+	if err := l.complete(ctx, &call); err != nil {
 		return Decision{}, err
 	}
 	a := admission{limiter: l, call: call, user: call.UserID(), state: state}
-	a.record, a.memo = l.cachedRecord(a.user), newMemo(call)
+	a.record, a.memo = l.cachedRecord(a.user), newMemo(&call)
 	d, err := a.decide(ctx)
 	if err == nil && call.Quote != nil && d.Refusal != nil && d.Refusal.Code == LimitReached {
 		d, err = a.fallBack(ctx, d)
 	}
 	if err == nil && !d.Repeated && l.options.Observe != nil {
-		event := Event{Decision: d, Model: call.Model, Provider: call.Provider, Metadata: call.Metadata}
+		event := Event{Decision: d, Model: a.call.Model, Provider: call.Provider, Metadata: call.Metadata}
 		if d.State == Settled {
-			event.Spend = call.spend()
+			event.Spend = a.call.spend()
 		}
 		l.options.Observe(event)
 	}
@@ -54,13 +54,15 @@ func (l *Limiter) admit(ctx context.Context, call *Call, state HoldState) (Decis
 
 // fallBack tries the plan's cheaper model. If that cannot even be judged, the first refusal stands.
 func (a *admission) fallBack(ctx context.Context, refused Decision) (Decision, error) {
-	fallback := a.seen.plan.fallbackFor(a.call.Model)
+	asked := a.call.Model
+	fallback := a.seen.plan.fallbackFor(asked)
 	if fallback == "" {
 		return refused, nil
 	}
 	a.call.Model, a.memo.Fallback, a.quote, a.seen = fallback, fallback, nil, standing{}
 	d, err := a.decide(ctx)
 	if errors.Is(err, ErrInvalid) || (d.Refusal != nil && d.Refusal.Limit == "") {
+		a.call.Model = asked
 		return refused, nil
 	}
 	return d, err
@@ -86,7 +88,7 @@ func (a *admission) decide(ctx context.Context) (Decision, error) {
 
 func (a *admission) round(ctx context.Context) (d Decision, done bool, err error) {
 	book, now := a.limiter.book.Load(), a.limiter.options.Now()
-	t := book.termsFor(a.call, a.user, a.record, now, false)
+	t := book.termsFor(&a.call, a.user, a.record, now, false)
 	a.applyQuote(t)
 	expected := standing{terms: t}
 	if a.seen.terms != nil && sameCounters(a.seen.counters, t.counters) {
@@ -100,7 +102,7 @@ func (a *admission) round(ctx context.Context) (d Decision, done bool, err error
 	// Once a step is sent, giving up on it would leave its outcome unknown.
 	receipt, err := a.limiter.store.Reserve(context.WithoutCancel(ctx), r)
 	if err != nil {
-		a.limiter.abandon(r, a.call, err)
+		a.limiter.abandon(r, &a.call, err)
 		return d, true, err
 	}
 	a.seen = standing{t, receipt.Balances}

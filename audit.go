@@ -57,6 +57,7 @@ func (l *Limiter) ExpiredHolds(ctx context.Context, from, to time.Time, limit in
 }
 
 // Forgive releases all the expired holds that started in a range of time, and says how many and how much.
+// After an error, those are what it had released by then.
 func (l *Limiter) Forgive(ctx context.Context, from, to time.Time) (holds int, cost Money, err error) {
 	defer func() {
 		if holds > 0 {
@@ -66,14 +67,17 @@ func (l *Limiter) Forgive(ctx context.Context, from, to time.Time) (holds int, c
 	}()
 	for {
 		expired, err := l.ExpiredHolds(ctx, from, to, holdsPage)
-		if err == nil {
-			err = l.changeAll(ctx, expired, Released, keepEnded)
-		}
 		if err != nil || len(expired) == 0 {
 			return holds, cost, err
 		}
-		for _, hold := range expired {
-			holds, cost = holds+1, cost+hold.Spend.Cost
+		released, err := l.changeAll(ctx, expired, Released, keepEnded)
+		for i := range expired {
+			if released[i] {
+				holds, cost = holds+1, addCapped(cost, expired[i].Spend.Cost)
+			}
+		}
+		if err != nil {
+			return holds, cost, err
 		}
 	}
 }

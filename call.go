@@ -12,6 +12,7 @@ import (
 )
 
 // Call is one use of the service: who makes it, and what it needs.
+// Each ID, name, key and metadata value is at most 256 bytes, and there are at most 32 metadata keys.
 type Call struct {
 	// User is the application's ID for the caller.
 	User string
@@ -33,8 +34,8 @@ type Call struct {
 	// Quote, if set, takes their place for Reserve. It is asked about Model, and perhaps about its fallback.
 	Quote func(model string) (Quote, error)
 
-	// TTL is how long a hold lasts unless it is extended. With none, the limiter renews
-	// the hold until it is ended, so it expires only if this process dies.
+	// TTL is how long a hold lasts unless it is extended: at most 7 days. With none, the limiter
+	// renews the hold until it is ended, so it expires only if this process dies.
 	TTL time.Duration
 	// IdempotencyKey makes a repeat of the call, within a day of its end, count once.
 	// A call whose hold was released may be made again.
@@ -61,14 +62,13 @@ type Quote struct {
 	Unbounded bool
 }
 
-// Bounds on a call's fields.
 const (
-	// MaxNameBytes bounds user IDs, names, keys and metadata values.
-	MaxNameBytes = 256
-	// MaxMetadata bounds the number of metadata keys.
-	MaxMetadata = 32
-	// MaxTTL bounds a hold's lease.
-	MaxTTL = 7 * 24 * time.Hour
+	// maxNameBytes bounds user IDs, names, keys and metadata values.
+	maxNameBytes = 256
+	// maxMetadata bounds the number of metadata keys.
+	maxMetadata = 32
+	// maxTTL bounds a hold's lease.
+	maxTTL = 7 * 24 * time.Hour
 )
 
 // VisitorPrefix begins the user ID that a visitor is given. No call may name such a user.
@@ -105,12 +105,12 @@ func (c *Call) check() error {
 	if year := c.Anchor.Year(); year < 1 || year > 9999 {
 		return invalid("the billing anchor's year is %d", year)
 	}
-	if len(c.Metadata) > MaxMetadata {
-		return invalid("metadata has more than %d keys", MaxMetadata)
+	if len(c.Metadata) > maxMetadata {
+		return invalid("metadata has more than %d keys", maxMetadata)
 	}
 	for key, value := range c.Metadata {
-		if len(key) > MaxNameBytes || len(value) > MaxNameBytes {
-			return invalid("the metadata key %.40q or its value is longer than %d bytes", key, MaxNameBytes)
+		if len(key) > maxNameBytes || len(value) > maxNameBytes {
+			return invalid("the metadata key %.40q or its value is longer than %d bytes", key, maxNameBytes)
 		}
 	}
 	return errors.Join(
@@ -137,8 +137,8 @@ func (s Spend) check() error {
 }
 
 func checkTTL(ttl time.Duration) error {
-	if ttl < 0 || ttl > MaxTTL {
-		return invalid("ttl must be above zero and at most %s", MaxTTL)
+	if ttl < 0 || ttl > maxTTL {
+		return invalid("ttl must be above zero and at most %s", maxTTL)
 	}
 	return nil
 }
@@ -165,8 +165,8 @@ func checkName(name string) error {
 	switch {
 	case name == "":
 		return errors.New("is missing")
-	case len(name) > MaxNameBytes:
-		return fmt.Errorf("is longer than %d bytes", MaxNameBytes)
+	case len(name) > maxNameBytes:
+		return fmt.Errorf("is longer than %d bytes", maxNameBytes)
 	case !utf8.ValidString(name):
 		return errors.New("is not valid UTF-8")
 	case strings.ContainsFunc(name, unicode.IsControl):

@@ -6,4 +6,12 @@
 // [Limiter.Reserve] holds an upper bound, and [Limiter.Settle] replaces it with the real amount.
 //
 // A refusal is a result, found in the [Decision]. An error means bad input or a broken store.
+//
+// # What to read
+//
+// An application needs [New], [Policy], [Call], [Decision] and [Money], and for its operators
+// [User] and [Credit]. Reports read the ledger with [TallyQuery] and [Tally].
+//
+// The rest is for the authors of stores: [Store], and the [Reservation], [Change], [Receipt],
+// [Counter], [Hold], [Note] and [Item] that it takes and gives.
 package masu

@@ -25,6 +25,12 @@ type fixture struct {
 	clock *atomic.Int64
 }
 
+// TestMain puts the host in a zone that no test names, so that nothing passes by leaning on it.
+func TestMain(m *testing.M) {
+	time.Local = time.FixedZone("host", -(9*3600 + 1800))
+	m.Run()
+}
+
 func free(limits ...masu.Limit) masu.Policy {
 	return masu.Policy{DefaultPlan: "free", Plans: map[string]masu.Plan{"free": {Limits: limits}}}
 }

@@ -111,13 +111,13 @@ func (l *Limiter) Now() time.Time { return l.options.Now().In(l.book.Load().zone
 // Consume checks a call and counts it in one step: one request, and its Cost and Tokens.
 func (l *Limiter) Consume(ctx context.Context, call Call) (Decision, error) {
 	call.Quote, call.TTL = nil, 0
-	return l.admit(ctx, &call, Settled)
+	return l.admit(ctx, call, Settled)
 }
 
 // Reserve checks a call and holds one request and the most that it can use.
 // The caller then ends the hold with Settle or Release.
 func (l *Limiter) Reserve(ctx context.Context, call Call) (Decision, error) {
-	return l.admit(ctx, &call, Open)
+	return l.admit(ctx, call, Open)
 }
 
 // Usage reads the caller's standing and counts nothing. It has a Refusal only if the caller is Forbidden.

@@ -4,13 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/masu/masu"
+	"github.com/masu/masu/store/embedded"
 	"github.com/masu/masu/store/storetest"
 )
 
@@ -197,8 +200,48 @@ func TestMoneyIsExact(t *testing.T) {
 	equal(t, -masu.Cent, "-0.01")
 }
 
+func TestLedgerSumsStopAtTheLargestNumber(t *testing.T) {
+	largest := masu.Sums{Calls: 1, Tokens: masu.MaxAmount, OutputTokens: masu.MaxAmount, Cost: masu.MaxAmount}
+	var sums masu.Sums
+	for range 10_000 {
+		sums.Add(largest)
+	}
+	equal(t, sums, masu.Sums{Calls: 10_000, Tokens: math.MaxInt64, OutputTokens: math.MaxInt64, Cost: math.MaxInt64})
+	sums.Add(masu.Sums{Cost: -1})
+	equal(t, sums.Cost, masu.Money(math.MaxInt64-1))
+}
+
+func TestManyUsersAtOnceAllPassOnDisk(t *testing.T) {
+	f := start(t, free())
+	f.store = must(embedded.Open(t.TempDir(), embedded.Options{}))
+	t.Cleanup(func() { _ = f.store.Close() })
+	node := f.node(free(daily, monthly), masu.Options{})
+	var calls sync.WaitGroup
+	for i := range 1000 {
+		calls.Go(func() { node.settle(node.reserve(masu.Call{User: fmt.Sprint("u", i%200), Cost: usd("0.10")}), "0.003") })
+	}
+	calls.Wait()
+	for i := range 200 {
+		equal(t, shown(node.usage(masu.Call{User: fmt.Sprint("u", i)})), "ok daily=5+0 monthly=0.015+0")
+	}
+	var total masu.Sums
+	for row, err := range f.store.Tallies(t.Context(), masu.TallyQuery{From: 2027011512, To: 2027011512}) {
+		f.check(err)
+		total.Add(row.Sums)
+	}
+	equal(t, total, masu.Sums{Calls: 1000, Cost: 3 * masu.Dollar})
+}
+
+func dependencies(t *testing.T) string {
+	return string(must(exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()))
+}
+
+func TestZonesNeedNoFilesOnTheHost(t *testing.T) {
+	equal(t, strings.Contains(dependencies(t), "time/tzdata"), true)
+}
+
 func TestTheRootPackageKnowsNothingOfHTTPOrDrivers(t *testing.T) {
-	imports := string(must(exec.CommandContext(t.Context(), "go", "list", "-deps", ".").Output()))
+	imports := dependencies(t)
 	for _, name := range []string{"net/http", "pebble", "valkey", "pgx", "masu/"} {
 		if strings.Contains(imports, name) {
 			t.Errorf("the root package imports %s", name)

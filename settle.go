@@ -84,12 +84,14 @@ func (l *Limiter) change(ctx context.Context, handle string, c Change, lasts tim
 // balances are not those of the call's limits as they are now.
 func (l *Limiter) standingAfter(ctx context.Context, receipt Receipt, own *runningHold) (Decision, *Call) {
 	hold := receipt.Hold
-	if own != nil && own.terms != nil && receipt.Outcome == Applied {
-		return standing{own.terms, receipt.Balances}.decision(), own.call
-	}
-	call := callOf(hold)
-	if own != nil && own.call != nil {
-		call = own.call
+	var call *Call
+	switch {
+	case own == nil || own.terms == nil:
+		call = callOf(hold)
+	case receipt.Outcome == Applied:
+		return standing{own.terms, receipt.Balances}.decision(), &own.call
+	default:
+		call = &own.call
 	}
 	t := l.book.Load().termsFor(call, hold.User, l.cachedRecord(hold.User), l.options.Now(), false)
 	sameWindow := func(a, b Counter) bool { return a.Slot == b.Slot && a.Ceiling == b.Ceiling }

@@ -64,6 +64,34 @@ func TestTheHoldsOfADeadProcessExpireAndCanBeForgiven(t *testing.T) {
 	equal(t, must(f.AuditLog(t.Context(), 10))[0].Action, "forgive")
 }
 
+// leaveExpiring makes holds that nobody settles, and lets their time run out.
+func (f fixture) leaveExpiring(holds int) {
+	for range holds {
+		f.reserve(masu.Call{User: "u1", Cost: usd("0.001"), TTL: time.Minute})
+	}
+	f.pass(time.Hour)
+}
+
+func TestForgivingStopsWhenItsCallerGivesUp(t *testing.T) {
+	f := start(t, free(monthly))
+	f.leaveExpiring(2)
+	f.check(f.Tend(t.Context()))
+	gone, hangUp := context.WithCancel(t.Context())
+	hangUp()
+	holds, _, err := f.Forgive(gone, time.Time{}, f.Now())
+	equal(t, []any{holds, err, shown(f.usage(alice))}, []any{0, context.Canceled, "ok monthly=0.002+0"})
+	equal(t, len(must(f.AuditLog(t.Context(), 10))), 0)
+}
+
+func TestUpkeepStopsInTheMiddleOfABacklog(t *testing.T) {
+	f := start(t, free())
+	f.check(f.Close()) // Only the test tends.
+	f.leaveExpiring(1001)
+	stopping, stop := context.WithCancel(t.Context())
+	stop()
+	equal(t, errors.Is(f.Tend(stopping), context.Canceled), true)
+}
+
 func TestALivingProcessRenewsItsHolds(t *testing.T) {
 	f := start(t, free(monthly))
 	own, leased := f.reserve(costing("0.10")), f.reserve(masu.Call{User: "u1", Cost: usd("0.01"), TTL: time.Minute})

@@ -132,3 +132,13 @@ func TestAFallbackModelIsCheckedInItsTurn(t *testing.T) {
 	equal(t, must(f.Hold(t.Context(), second.Hold)).Spend.Model, "cheap")
 	equal(t, f.reserve(call).Refusal.Limit, "all")
 }
+
+func TestARefusalThatStandsIsReportedForTheModelAskedFor(t *testing.T) {
+	policy := masu.Policy{Plans: map[string]masu.Plan{"free": {Limits: []masu.Limit{monthly}, Fallbacks: []masu.Fallback{{From: "m", To: "unknown"}}}}}
+	var heard masu.Event
+	f := start(t, policy).node(policy, masu.Options{Observe: func(e masu.Event) { heard = e }})
+	f.reserve(masu.Call{User: "u1", Model: "m", Quote: func(model string) (masu.Quote, error) {
+		return masu.Quote{Unpriced: model != "m", Bound: func(int64) (masu.Money, int64) { return 2 * masu.Dollar, 0 }}, nil
+	}})
+	equal(t, []any{heard.Refusal.Limit, heard.Model}, []any{"monthly", "m"})
+}

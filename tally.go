@@ -1,6 +1,9 @@
 package masu
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Hour labels an hour of the service's calendar in decimal digits: 2027013123 is the last of January 2027.
 type Hour int64
@@ -56,13 +59,23 @@ type Sums struct {
 	Cost         Money `json:"usd,omitzero"`
 }
 
-// Add adds other to s.
+// Add adds other to s. Tokens and cost stop at the largest int64, which is over nine billion dollars.
 func (s *Sums) Add(other Sums) {
 	s.Calls += other.Calls
 	s.Estimated += other.Estimated
-	s.Tokens += other.Tokens
-	s.OutputTokens += other.OutputTokens
-	s.Cost += other.Cost
+	s.Tokens = addCapped(s.Tokens, other.Tokens)
+	s.OutputTokens = addCapped(s.OutputTokens, other.OutputTokens)
+	s.Cost = addCapped(s.Cost, other.Cost)
+}
+
+func addCapped[Number ~int64](a, b Number) Number {
+	switch {
+	case b > 0 && a > math.MaxInt64-b:
+		return math.MaxInt64
+	case b < 0 && a < math.MinInt64-b:
+		return math.MinInt64
+	}
+	return a + b
 }
 
 // View is a way to read the ledger. No view lists a row that has no calls.

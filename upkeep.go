@@ -1,9 +1,9 @@
 package masu
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,77 +16,7 @@ const (
 	// upkeepSteps is how many background steps run at once, so that they share commits.
 	upkeepSteps = 64
 	holdsPage   = 1000
-	// maxAbandoned bounds what a long outage can leave to clean up. Beyond it, such holds just expire.
-	maxAbandoned = 100_000
 )
-
-// runningHolds are the holds that this process must renew or end.
-type runningHolds struct {
-	mu    sync.Mutex
-	holds map[string]*runningHold
-}
-
-type runningHold struct {
-	terms *terms
-	call  *Call
-	until Millis
-	// ending is a settlement or release that has yet to land. It is overdue once it has failed.
-	ending  *Change
-	overdue bool
-	// abandoned is a hold that the store may or may not have made, for a call that never went out.
-	abandoned *Hold
-}
-
-func (r *runningHolds) add(handle string, hold *runningHold) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if hold.abandoned == nil || (len(r.holds) < maxAbandoned && r.holds[handle] == nil) {
-		r.holds[handle] = hold
-	}
-}
-
-func (r *runningHolds) remove(handle string) *runningHold {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	hold := r.holds[handle]
-	delete(r.holds, handle)
-	return hold
-}
-
-func (r *runningHolds) update(handle string, change func(*runningHold)) (found bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	hold, found := r.holds[handle]
-	if found {
-		change(hold)
-	}
-	return found
-}
-
-// end notes how a hold is to end, so that the step can be retried. The first ending stands,
-// since a deferred Release may follow a Settle that has yet to land.
-func (r *runningHolds) end(handle string, c *Change) {
-	r.update(handle, func(hold *runningHold) {
-		if hold.ending == nil {
-			hold.ending = c
-		} else {
-			c.To, c.Spend = hold.ending.To, hold.ending.Spend
-		}
-	})
-}
-
-// due copies the holds that need a step: all but those whose lease runs past the given time.
-func (r *runningHolds) due(renewBefore Millis) map[string]runningHold {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	due := map[string]runningHold{}
-	for handle, hold := range r.holds {
-		if hold.overdue || hold.abandoned != nil || hold.until < renewBefore {
-			due[handle] = *hold
-		}
-	}
-	return due
-}
 
 // abandon arranges to release a hold whose reservation failed but may have been applied.
 // A caller with a key and a TTL is left its hold, which its retry will find.
@@ -128,26 +58,30 @@ func (l *Limiter) tendHolds(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := l.changeAll(ctx, overdue, Expired, l.options.Retention); err != nil || len(overdue) < holdsPage {
+		if _, err := l.changeAll(ctx, overdue, Expired, l.options.Retention); err != nil || len(overdue) < holdsPage {
 			return err
 		}
 	}
 }
 
-func (l *Limiter) changeAll(ctx context.Context, holds []Hold, to HoldState, lasts time.Duration) error {
-	steps, ctx := errgroup.WithContext(ctx)
+// changeAll moves holds to a state, and says which of them got there. It renews this process's own
+// rather than let them expire.
+func (l *Limiter) changeAll(ctx context.Context, holds []Hold, to HoldState, lasts time.Duration) (moved []bool, err error) {
+	moved = make([]bool, len(holds))
+	steps, stepCtx := errgroup.WithContext(ctx)
 	steps.SetLimit(upkeepSteps)
-	for i := 0; i < len(holds) && ctx.Err() == nil; i++ {
+	for i := 0; i < len(holds) && stepCtx.Err() == nil; i++ {
 		steps.Go(func() error {
 			handle := holds[i].Handle()
 			if to == Expired && l.running.update(handle, func(hold *runningHold) { hold.until = 0 }) {
-				return l.renew(ctx, handle)
+				return l.renew(stepCtx, handle)
 			}
-			_, err := l.change(ctx, handle, Change{To: to}, lasts)
+			d, err := l.change(stepCtx, handle, Change{To: to}, lasts)
+			moved[i] = d.State == to
 			return ignoreUnknown(err)
 		})
 	}
-	return steps.Wait()
+	return moved, cmp.Or(steps.Wait(), ctx.Err())
 }
 
 func (l *Limiter) tendRunning(ctx context.Context) error {
@@ -196,14 +130,6 @@ func (l *Limiter) releaseAbandoned(ctx context.Context, handle string, hold runn
 		l.running.forgetAbandoned(handle)
 	}
 	return ignoreUnknown(err)
-}
-
-func (r *runningHolds) forgetAbandoned(handle string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if hold := r.holds[handle]; hold != nil && hold.abandoned != nil {
-		delete(r.holds, handle)
-	}
 }
 
 func ignoreUnknown(err error) error {

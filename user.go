@@ -144,7 +144,7 @@ func (l *Limiter) UpdateUser(ctx context.Context, user string, update func(*User
 			return AuditEntry{}, err
 		}
 		updated = rec.User
-		return AuditEntry{Action: "update", Detail: updated.String()}, nil
+		return AuditEntry{Action: "update", Detail: updated.describe()}, nil
 	})
 	return updated, err
 }
@@ -192,8 +192,8 @@ func (book *rulebook) hasOwnLimit(name string, unit Unit) bool {
 	return false
 }
 
-// String lists what is set, as the audit log shows it.
-func (u User) String() string {
+// describe lists what is set, for the audit log.
+func (u User) describe() string {
 	var parts []string
 	if u.Plan != "" {
 		parts = append(parts, "plan="+u.Plan)

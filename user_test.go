@@ -66,8 +66,10 @@ func TestOverridesReplaceALimitsAmount(t *testing.T) {
 		f.update(func(u *masu.User) {
 			u.Overrides = map[string]masu.Override{"daily": {Unit: masu.Requests, Amount: amount}}
 		})
+		f.pass(time.Second)
 		equal(t, f.passes(alice), amount)
 	}
+	equal(t, must(f.AuditLog(t.Context(), 1))[0].Detail, "daily.requests=15 blocked=false")
 	for _, bad := range []masu.User{
 		{Plan: "gold"}, {Timezone: "Mars/Olympus"},
 		{Overrides: map[string]masu.Override{"daily": {Unit: masu.Requests, Amount: -1}}},
@@ -77,5 +79,5 @@ func TestOverridesReplaceALimitsAmount(t *testing.T) {
 		_, err := f.UpdateUser(t.Context(), "u1", func(u *masu.User) error { *u = bad; return nil })
 		equal(t, errors.Is(err, masu.ErrInvalid), true)
 	}
-	equal(t, must(f.User(t.Context(), "u1")), "daily.requests=15 blocked=false")
+	equal(t, must(f.User(t.Context(), "u1")), masu.User{Overrides: map[string]masu.Override{"daily": {Unit: masu.Requests, Amount: 15}}})
 }

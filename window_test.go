@@ -81,6 +81,41 @@ func TestAMonthEndsAtMidnightInItsZone(t *testing.T) {
 	equal(t, shown(f.node(policy, masu.Options{}).consume(costing("0.003"))), "ok monthly=0.003+0")
 }
 
+func TestAnExhaustedMonthReturnsOnceAndOnTime(t *testing.T) {
+	for name, c := range map[string]struct {
+		per          masu.Period
+		zone, spent  string
+		eachReturnAt []string
+	}{
+		"31 days":        {masu.PerMonth, "UTC", "2027-01-01T00:00:00Z", []string{"2027-02-01T00:00:00Z", "2027-03-01T00:00:00Z"}},
+		"29 days":        {masu.PerMonth, "UTC", "2028-02-01T00:00:00Z", []string{"2028-03-01T00:00:00Z"}},
+		"a clock change": {masu.PerMonth, "Europe/Berlin", "2027-03-01T00:00:00Z", []string{"2027-03-31T22:00:00Z", "2027-04-30T22:00:00Z"}},
+		"from the 31st":  {masu.PerBillingMonth, "UTC", "2027-01-31T00:00:00Z", []string{"2027-02-28T00:00:00Z", "2027-03-31T00:00:00Z", "2027-04-30T00:00:00Z"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			policy := free(masu.Limit{Name: "monthly", Unit: masu.Requests, Amount: 10, Per: c.per})
+			policy.Zone = zone(c.zone)
+			f, call := start(t, policy), masu.Call{User: "u1", Anchor: when(c.spent)}
+			f.at(c.spent)
+			equal(t, f.passes(call), 10)
+			for _, returns := range c.eachReturnAt {
+				f.clock.Store(when(returns).Add(-time.Second).UnixMilli())
+				equal(t, f.passes(call), 0)
+				f.pass(time.Second)
+				equal(t, f.passes(call), 10)
+			}
+		})
+	}
+}
+
+func TestAMonthEndsWhileNothingIsRunning(t *testing.T) {
+	f := start(t, free(monthly))
+	equal(t, f.passes(costing("1")), 1)
+	f.check(f.Close())
+	f.at("2027-02-01T09:00:00Z")
+	equal(t, shown(f.node(free(monthly), masu.Options{}).consume(costing("0.003"))), "ok monthly=0.003+0")
+}
+
 func TestACallSettlesIntoTheWindowThatAdmittedIt(t *testing.T) {
 	f := start(t, free(monthly))
 	f.at("2027-01-31T23:59:59Z")
