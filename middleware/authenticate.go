@@ -9,15 +9,16 @@ import (
 	"github.com/masu/masu/internal/reply"
 )
 
-// The ways in, as under auth in masu's configuration file.
-type (
-	// Auth lists AppKeys, JWT and Anonymous, and the Origins of other sites whose pages may call.
-	Auth = identity.Options
-	// JWT checks end users' tokens by JWKSURL or Secret, Issuer and Audience, and names their claims.
-	JWT = identity.JWT
-	// Anonymous admits visitors to a Plan, and counts them by an address that only TrustedProxies may forward.
-	Anonymous = identity.Anonymous
-)
+// Auth lists the ways in, as auth does in masu's configuration file: AppKeys, JWT and Anonymous.
+// Origins are the other sites whose pages may call.
+type Auth = identity.Options
+
+// JWT checks end users' tokens, by JWKSURL or Secret, and by Issuer and Audience.
+// UserClaim, PlanClaim, ZoneClaim, AnchorClaim and MetadataClaims say where a token has each fact.
+type JWT = identity.JWT
+
+// Anonymous admits visitors to a Plan, and counts them by an address that only TrustedProxies may forward.
+type Anonymous = identity.Anonymous
 
 // Authenticate identifies callers exactly as masu's gateway does. Its refusals keep their own status.
 func Authenticate(auth Auth) (Identify, error) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"time"
 
 	"github.com/masu/masu"
@@ -42,4 +43,19 @@ func Example() {
 	// 200
 	// 200
 	// 429
+}
+
+func ExampleAuthenticate() {
+	identify, err := middleware.Authenticate(middleware.Auth{
+		JWT:       &middleware.JWT{Secret: "9b1f0c7e5a3d48269e7f1b0c4d6a8e25", Issuer: "https://login.example", Audience: []string{"chat"}},
+		Anonymous: &middleware.Anonymous{Plan: "guest", TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}},
+	})
+	if err != nil {
+		panic(err)
+	}
+
+	// Use it as Guard.Identify. A request with no token is a visitor's.
+	call, err := identify(httptest.NewRequest(http.MethodPost, "/chat", nil))
+	fmt.Println(call.UserID(), call.Plan, err)
+	// Output: (visitor) 192.0.2.1 guest <nil>
 }

@@ -109,6 +109,11 @@ func (g Guard) end(ctx context.Context, running *admitted, answered bool) {
 	var err error
 	if spend, charged := running.spend(); charged || answered {
 		_, err = g.Limiter.Settle(ctx, running.decision.Hold, spend)
+		if errors.Is(err, masu.ErrInvalid) {
+			// Charge keeps the amounts valid, so the model's name is at fault. The hold must end all the same.
+			spend.Model = ""
+			_, err = g.Limiter.Settle(ctx, running.decision.Hold, spend)
+		}
 	} else {
 		_, err = g.Limiter.Release(ctx, running.decision.Hold)
 	}

@@ -87,6 +87,9 @@ func TestWhatARequestIsCharged(t *testing.T) {
 			charge(r, -masu.Cent)
 			charge(r, 2*masu.Cent)
 		}, "1 for 0.03"},
+		"its charges under a model that cannot be recorded": {func(_ http.ResponseWriter, r *http.Request) {
+			middleware.Charge(r.Context(), masu.Spend{Model: "m\n", Cost: masu.Cent})
+		}, "1 for 0.01"},
 		"nothing after an error status": {func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "no", http.StatusBadGateway) }, "0 for 0"},
 		"nothing after a panic":         {func(http.ResponseWriter, *http.Request) { panic("bug") }, "0 for 0"},
 		"its charges despite an error": {func(w http.ResponseWriter, r *http.Request) {
