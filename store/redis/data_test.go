@@ -111,6 +111,22 @@ func TestTheScriptsAgreeWithTheEmbeddedStore(t *testing.T) {
 	}
 }
 
+func TestLedgerSumsStopAtTheLargestNumber(t *testing.T) {
+	store := open(t, testservers.StartRedis(t).URL())
+	const largest = 1<<63 - 1
+	huge := masu.Item{Tally: &masu.Tally{Hour: 2027010100, Sums: masu.Sums{Calls: 1, Tokens: largest, Cost: largest}}}
+	// Sixty of these would pass even what the scripts store.
+	for calls := range int64(70) {
+		check(t, store.Import(t.Context(), []masu.Item{huge}))
+		var total masu.Sums
+		for row, err := range store.Tallies(t.Context(), masu.TallyQuery{To: lastHour}) {
+			check(t, err)
+			total.Add(row.Sums)
+		}
+		equal(t, "the ledger", total, masu.Sums{Calls: calls + 1, Tokens: largest, Cost: largest})
+	}
+}
+
 func TestANumberThatLuaWouldRoundIsRefused(t *testing.T) {
 	r := holding("a", 1)
 	r.Hold.Amounts[masu.USD] = 1<<53 + 1

@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -60,6 +61,18 @@ func TestDatabasesAndUsersKeepStoresApart(t *testing.T) {
 	server.Do(t, "ACL", "SETUSER", "app", "on", ">p/a?s#s%", "~masu:*", "+@all", "-@dangerous", "+info")
 	serve(t, open(t, server.URL())).admits("u", 11, 10)
 	serve(t, open(t, "valkey://app:p%2Fa%3Fs%23s%25@"+server.Addr+"/3")).admits("u", 11, 10)
+}
+
+func TestAnACLUserBehindSentinelAlsoNeedsRole(t *testing.T) {
+	group := testservers.StartRedisSentinel(t)
+	group.Primary.Do(t, "ACL", "SETUSER", "app", "on", ">secret", "~masu:*", "+@all", "-@dangerous", "+info")
+	address, err := url.Parse(group.URL())
+	check(t, err)
+	address.User = url.UserPassword("app", "secret")
+	_, err = Open(t.Context(), address.String())
+	mentions(t, err, "role")
+	group.Primary.Do(t, "ACL", "SETUSER", "app", "+role")
+	serve(t, open(t, address.String())).admits("u", 11, 10)
 }
 
 func TestTLSWithAClientCertificate(t *testing.T) {

@@ -135,6 +135,14 @@ func (r *reader) number() int64 {
 func (r *reader) text(size int) []byte { return r.take(int(r.unsigned(size))) }
 
 func (r *reader) sums() masu.Sums {
-	pair := func() int64 { return r.integer(5)*billion + r.integer(4) }
-	return masu.Sums{Calls: r.integer(6), Estimated: r.integer(6), Tokens: pair(), OutputTokens: pair(), Cost: masu.Money(pair())}
+	return masu.Sums{Calls: r.integer(6), Estimated: r.integer(6), Tokens: r.sum(), OutputTokens: r.sum(), Cost: masu.Money(r.sum())}
+}
+
+// sum joins a pair of the ledger's. Like masu.Sums, it stops at the largest int64.
+func (r *reader) sum() int64 {
+	billions, rest := r.integer(5), r.integer(4)
+	if billions > (math.MaxInt64-max(rest, 0))/billion {
+		return math.MaxInt64
+	}
+	return billions*billion + rest
 }

@@ -5,6 +5,8 @@
 
 -- Calls and estimates, then pairs for tokens, output tokens and cost.
 local SUMS, SUMS_SIZE = '<i6i6i5i4i5i4i5i4', 39
+-- Where sums stop growing, in billions: nearly the most that five bytes hold.
+local MOST = 5e11
 local NO_SUMS = ('\0'):rep(SUMS_SIZE)
 -- The month's cost so far, which serves only to rank the user, and the latest tally.
 local LATEST = '<dHc0c39'
@@ -21,8 +23,11 @@ local function addSums(text, added, sign)
     outputHigh, outputLow = carry(outputHigh, outputLow)
     costHigh, costLow = carry(costHigh, costLow)
   end
-  return pack(SUMS, calls + sign * added[1], estimates + sign * added[2], tokensHigh + sign * added[3], tokensLow,
-    outputHigh + sign * added[5], outputLow, costHigh + sign * added[7], costLow)
+  tokensHigh, outputHigh, costHigh = tokensHigh + sign * added[3], outputHigh + sign * added[5], costHigh + sign * added[7]
+  if tokensHigh > MOST or costHigh > MOST then
+    tokensHigh, outputHigh, costHigh = min(tokensHigh, MOST), min(outputHigh, MOST), min(costHigh, MOST)
+  end
+  return pack(SUMS, calls + sign * added[1], estimates + sign * added[2], tokensHigh, tokensLow, outputHigh, outputLow, costHigh, costLow)
 end
 
 local function costOf(sums)
