@@ -172,6 +172,7 @@ func TestDamageIsFoundBeforeAnythingIsWritten(t *testing.T) {
 		[]byte(plain), slices.Concat(file, file), append(slices.Clone(file), 'x'),
 		compress(t, lines[0]+strings.Join(lines[2:], "")),
 		compress(t, lines[0]+"{}\n"+strings.Join(lines[1:], "")),
+		compress(t, lines[0]+`{"hold":{"state":1,"counters":[{"unit":9}]}}`+"\n"+`{"end":{"holds":1}}`+"\n"),
 		compress(t, lines[0]+strings.Repeat(" ", longestLine+1)),
 	} {
 		is(t, restore(t, to, other), ErrDamaged)

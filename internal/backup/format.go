@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -75,7 +76,7 @@ func (c *Counts) add(item masu.Item, progress func(Counts)) bool {
 	if item.Cell != nil {
 		c.Cells++
 	}
-	if item.Hold != nil && item.Hold.State >= masu.Open && item.Hold.State <= masu.Expired {
+	if item.Hold != nil && wellFormed(item.Hold) {
 		c.Holds++
 	}
 	if item.Note != nil {
@@ -88,6 +89,12 @@ func (c *Counts) add(item masu.Item, progress func(Counts)) bool {
 		progress(*c)
 	}
 	return c.Total() == before+1
+}
+
+// wellFormed checks the numbers that a store uses as indexes.
+func wellFormed(hold *masu.Hold) bool {
+	unknown := func(c masu.Counter) bool { return c.Unit > masu.Concurrent || c.Role > masu.Overflow }
+	return hold.State >= masu.Open && hold.State <= masu.Expired && !slices.ContainsFunc(hold.Counters, unknown)
 }
 
 // Write backs up a store while it goes on serving. Progress, if set, hears the counts so far now and then.
