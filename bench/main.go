@@ -43,7 +43,7 @@ func run() error {
 	flag.IntVar(&s.rounds, "rounds", 0, "measurements of each trial, of which the median counts (default: the group's own)")
 	flag.StringVar(&s.binary, "masu", "bin/masu", "the `binary` to measure")
 	flag.StringVar(&s.scratch, "dir", "/var/tmp/masu-bench", "a `folder` on a real disk for the stores; the seeded store stays there")
-	flag.StringVar(&s.profiles, "profile", "", "write a CPU profile of masu in each timed trial to this `folder`")
+	flag.StringVar(&s.profiles, "profile", "", "write CPU and allocation profiles of masu in each timed trial to this `folder`")
 	flag.IntVar(&s.seededUsers, "seeded-users", 1_000_000, "users in the seeded store, with ten past calls each")
 	flag.Func("skip", "leave out the trials, such as peers, whose names match this `regexp`", func(text string) (err error) {
 		s.skip, err = regexp.Compile(text)

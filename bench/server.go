@@ -140,7 +140,7 @@ func copyOK(w io.Writer, resp *http.Response) error {
 	return err
 }
 
-// profile starts a CPU profile of the next few seconds, if the command line asks for profiles.
+// profile starts a profile of the next few seconds, of CPU and then of allocations, if the command line asks for profiles.
 func (s *server) profile(seconds int) <-chan error {
 	saved := make(chan error, 1)
 	go func() { saved <- s.saveProfile(seconds) }()
@@ -151,11 +151,17 @@ func (s *server) saveProfile(seconds int) error {
 	if s.rig.profiles == "" {
 		return nil
 	}
-	profile, err := s.admin("GET", fmt.Sprint("/debug/pprof/profile?seconds=", seconds), "")
-	if err = errors.Join(err, os.MkdirAll(s.rig.profiles, 0o755)); err != nil {
+	if err := os.MkdirAll(s.rig.profiles, 0o755); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(s.rig.profiles, slug(s.rig.name)+".pprof"), []byte(profile), 0o644)
+	save := func(suffix, path string) error {
+		profile, err := s.admin("GET", path, "")
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(s.rig.profiles, slug(s.rig.name)+suffix), []byte(profile), 0o644)
+	}
+	return errors.Join(save(".pprof", fmt.Sprint("/debug/pprof/profile?seconds=", seconds)), save(".allocs.pprof", "/debug/pprof/allocs"))
 }
 
 // finish notes masu's memory, lets it drain, and checks its ledger against the calls that the
