@@ -31,6 +31,7 @@ const (
 	promptBurst = 5
 
 	fetchTimeout   = 5 * time.Second
+	maxRedirects   = 5
 	maxKeySetBytes = 1 << 20
 	minRSABits     = 2048
 )
@@ -73,9 +74,21 @@ type attempt struct {
 }
 
 func newRemoteKeys(url string, logger *slog.Logger) *remoteKeys {
-	r := &remoteKeys{url: url, client: &http.Client{Timeout: fetchTimeout}, logger: logger, prompts: rate.NewLimiter(rate.Every(promptEvery), promptBurst)}
+	client := &http.Client{Timeout: fetchTimeout, CheckRedirect: checkRedirect}
+	r := &remoteKeys{url: url, client: client, logger: logger, prompts: rate.NewLimiter(rate.Every(promptEvery), promptBurst)}
 	r.latest.Store(&attempt{})
 	return r
+}
+
+// checkRedirect keeps keys that were asked for over HTTPS from arriving where anyone on the way could replace them.
+func checkRedirect(next *http.Request, earlier []*http.Request) error {
+	switch {
+	case earlier[0].URL.Scheme == "https" && next.URL.Scheme != "https":
+		return errors.New("it redirects from https to http")
+	case len(earlier) > maxRedirects:
+		return errors.New("it redirects too many times")
+	}
+	return nil
 }
 
 // current gives the issuer's keys, or an error if there have never been any.

@@ -11,7 +11,7 @@ import (
 // exposedHeaders are the reply headers that a listed page may read. The * covers the rest, unless cookies are sent.
 var exposedHeaders = []string{
 	"Masu-Remaining", "Masu-Output-Cap", "Masu-Refusal", "Masu-Model", "Masu-Request-Id", "Masu-Replayed",
-	"RateLimit", "RateLimit-Policy", "Retry-After", "X-Should-Retry", "*",
+	"RateLimit", "RateLimit-Policy", "Retry-After", "X-Should-Retry", "Date", "*",
 }
 
 const preflightSeconds = 7200

@@ -233,6 +233,18 @@ func TestFailedFetchIsVisibleAndPasses(t *testing.T) {
 	})
 }
 
+func TestKeysAreNotFetchedThroughARedirectToPlainHTTP(t *testing.T) {
+	plain := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"keys":[]}`) }))
+	defer plain.Close()
+	secure := httptest.NewTLSServer(http.RedirectHandler(plain.URL, http.StatusFound))
+	defer secure.Close()
+	keys := newRemoteKeys(secure.URL, slog.New(slog.DiscardHandler))
+	keys.client.Transport = secure.Client().Transport
+	if _, err := keys.current(t.Context()); !strings.Contains(fmt.Sprint(err), "from https to http") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func BenchmarkIdentify(b *testing.B) {
 	a, _ := byKeySet(b, new(bytes.Buffer), jwk(&rsaKey.PublicKey, "rsa", ""))
 	for name, r := range map[string]*http.Request{

@@ -27,7 +27,7 @@ func (t *Tracer) Handler(next http.Handler) http.Handler {
 			return
 		}
 		ctx := propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
-		ctx, span := t.tracer.Start(ctx, r.Method, trace.WithSpanKind(trace.SpanKindServer))
+		ctx, span := t.tracer.Start(ctx, methodOf(r), trace.WithSpanKind(trace.SpanKindServer))
 		if !span.IsRecording() {
 			next.ServeHTTP(w, r)
 			return
@@ -43,6 +43,15 @@ func (t *Tracer) Handler(next http.Handler) http.Handler {
 	})
 }
 
+// methodOf keeps callers, who may be anyone, from naming spans as they please.
+func methodOf(r *http.Request) string {
+	switch r.Method {
+	case http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodOptions:
+		return r.Method
+	}
+	return "_OTHER"
+}
+
 const maxTracedPath = 256
 
 func describe(span trace.Span, r *http.Request, reply *statusWriter) {
@@ -52,7 +61,7 @@ func describe(span trace.Span, r *http.Request, reply *statusWriter) {
 		path = "/v1/holds/{hold}/" + step
 	}
 	span.SetAttributes(
-		attribute.String("http.request.method", r.Method),
+		attribute.String("http.request.method", methodOf(r)),
 		attribute.String("url.path", path[:min(len(path), maxTracedPath)]),
 		attribute.Int("http.response.status_code", reply.status),
 		attribute.String("masu.request_id", reply.Header().Get("Masu-Request-Id")),

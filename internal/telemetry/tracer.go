@@ -23,12 +23,6 @@ type Tracing struct {
 	Sample float64
 }
 
-// Validate reports the first fault in the settings.
-func (t Tracing) Validate() error {
-	_, err := t.address()
-	return err
-}
-
 func (t Tracing) address() (string, error) {
 	if t.Sample < 0 || t.Sample > 1 {
 		return "", errors.New("sample must be a share of requests, above 0 and at most 1")

@@ -27,7 +27,7 @@ func TestTracingThatIsOffWrapsNothing(t *testing.T) {
 
 func TestFaultyTracingSettingsAreRefused(t *testing.T) {
 	for _, settings := range []telemetry.Tracing{{Endpoint: "localhost:4318"}, {Endpoint: "grpc://localhost"}, {Sample: 10}} {
-		if settings.Validate() == nil {
+		if _, err := telemetry.NewTracer(t.Context(), settings, ""); err == nil {
 			t.Errorf("%+v was accepted", settings)
 		}
 	}
@@ -60,6 +60,7 @@ func TestACallJoinsTheCallersTraceWithoutItsKeyOrPrompt(t *testing.T) {
 	r.Header.Set("Authorization", "Bearer secret")
 	r.Header.Set("Traceparent", "00-"+traceID+"-b7ad6b7169203331-01")
 	handler.ServeHTTP(httptest.NewRecorder(), r)
+	tracer.Handler(http.NotFoundHandler()).ServeHTTP(httptest.NewRecorder(), httptest.NewRequest("secret-method", "/", nil))
 	if err := tracer.Close(t.Context()); err != nil {
 		t.Fatal(err)
 	}
