@@ -12,7 +12,7 @@ FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /masu /usr/bin/masu
 COPY --from=build --chown=65532:65532 /empty /var/lib/masu
-COPY packaging/masu.yaml /etc/masu/masu.yaml
+COPY --chown=65532:65532 packaging/masu.yaml /etc/masu/masu.yaml
 USER 65532:65532
 ENV PATH=/usr/bin \
     MASU_CONFIG=/etc/masu/masu.yaml \

@@ -1,16 +1,14 @@
 services:
   masu:
     build: .
-    environment:
-      OPENAI_API_KEY: ${OPENAI_API_KEY:?set it in .env}
-      MASU_APP_KEY: ${MASU_APP_KEY:?set it in .env}
-      MASU_ADMIN_KEY: ${MASU_ADMIN_KEY:?set it in .env}
-      MASU_TIMEZONE: ${MASU_TIMEZONE:?set it in .env, for example to Asia/Tokyo}
+    # The keys, the time zone and whatever else packaging/masu.yaml names: see docs/install.md.
+    env_file: .env
     ports:
       - 127.0.0.1:8787:8787
       - 127.0.0.1:8788:8788
     volumes:
-      - ./packaging/masu.yaml:/etc/masu/masu.yaml:ro
+      # The folder, since a mounted file goes stale when an editor replaces it.
+      - ./packaging:/etc/masu:ro
       - data:/var/lib/masu
     read_only: true
     cap_drop: [ALL]

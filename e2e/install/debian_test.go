@@ -82,10 +82,13 @@ func runService(t *testing.T, root string) {
 		t.Fatal("the packaged upstream was not pointed at the mock")
 	}
 
-	service := shell{t: t, dir: "/", env: append(strings.Fields(moved.Replace(environment)),
+	variables := regexp.MustCompile(`(?m)^\w+=.*`).FindAllString(moved.Replace(environment), -1)
+	service := shell{t: t, dir: "/", env: append(variables,
 		"OPENAI_API_KEY=mock-provider-key", "MASU_TIMEZONE="+zoneAtNoon(), "MASU_LISTEN="+addrs[0], "MASU_ADMIN_LISTEN="+addrs[1])}
 	start := strings.Fields(setting(unit, "ExecStart"))
 	process := harness.Run(t, service.command(start[0], start[1:]...), "http://"+addrs[0]+"/readyz")
+	check := strings.Fields(setting(unit, "ExecReload"))
+	service.run(check[0], check[1:]...)
 	checkMainJob(t, "http://"+addrs[0], setting(environment, "MASU_APP_KEY"), p)
 	if err := process.Stop(); err != nil {
 		t.Errorf("the service did not stop cleanly: %v", err)
