@@ -272,6 +272,7 @@ func TestFaultsNameLineKeyAndMend(t *testing.T) {
 		{limit("{usd: 1, per: day}\nlimits:\n  daily: {usd: 2, per: day}"), "line 6: limits.daily: the plan \"free\" has another limit of this name"},
 		{limit("{usd: 1, per: day"), "began on line 4"},
 		{"plans:\n  free:\n\tlimits: {}", "line 3: this is not valid YAML…tabs"},
+		{"log:\n\tlevel: info\nplans:\n  free: {}", "line 4: …with spaces or with tabs"},
 		{"```yaml\ntimezone: UTC", "line 1: …remove the Markdown fence"},
 		{"timezone：UTC\nlanguage: ja", "full-width punctuation"},
 		{"\n" + must(japanese.ShiftJIS.NewEncoder().String("# 設定")), "line 2: the text is not UTF-8"},

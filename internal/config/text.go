@@ -94,6 +94,9 @@ func syntaxFault(err error, lines []string) *fault {
 		// A value on the line above has run on into this one.
 		began = strings.Count(strings.TrimRight(strings.Join(lines[:f.line-1], "\n"), " \n"), "\n") + 1
 	}
+	if strings.Contains(failure.Message, "indentation style") {
+		suspects += "\t" // The tab may be on an earlier line.
+	}
 	if began > 0 && began < f.line {
 		f.problem += fmt.Sprintf(", in what began on line %d", began)
 		suspects += "\n" + lines[began-1]
