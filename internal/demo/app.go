@@ -77,10 +77,6 @@ func (l look) T(english, japanese string) string {
 }
 
 func (a *app) openDashboard(w http.ResponseWriter, r *http.Request) {
-	if err := a.masu.Flush(r.Context()); err != nil { // The latest refusals are still in memory.
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
 	address := a.dashboard.String()
 	if a.dashboard.IP.IsUnspecified() {
 		address = net.JoinHostPort((&url.URL{Host: r.Host}).Hostname(), strconv.Itoa(a.dashboard.Port))

@@ -188,8 +188,5 @@ func fixedChanges(before, after *config.Config) (keys []string) {
 	return keys
 }
 
-// Flush writes the alerts and refusal counts that are still buffered, so that the dashboard shows them.
-func (s *Server) Flush(ctx context.Context) error { return s.alerts.Flush(ctx) }
-
 // Close stops what New started. Listeners are shut down first.
 func (s *Server) Close() error { return s.started.close() }
