@@ -12,11 +12,10 @@ type account struct {
 	accountRow
 	key    book.Key
 	loaded bool
-	// pins counts the steps, open holds and unsynced groups that need the account to stay in memory.
+	// pins counts the steps, open holds and pending groups that need the account to stay in memory.
 	pins int
-	// dirty says that the pending group will write the account, and the tallies gathered here.
-	dirty   bool
-	tallies []masu.Tally
+	// dirty says that the pending group will write the account.
+	dirty bool
 }
 
 // accountRow is an account as it is stored.
@@ -75,7 +74,7 @@ func (c *accountCache) promote(a *account) {
 }
 
 // load pins accounts for a step, and reads those that are not in memory.
-// It lets go of the lock to do so, and reports whether it did.
+// It reports whether it may have let go of the lock to do so.
 func (t *step) load(keys ...book.Key) (unlocked bool, err error) {
 	s := t.store
 	for _, key := range keys {
@@ -87,18 +86,35 @@ func (t *step) load(keys ...book.Key) (unlocked bool, err error) {
 		if a.loaded {
 			continue
 		}
-		var row accountRow
-		s.mu.Unlock()
-		err := get(s.db, accountKey(nil, key), row.decode)
-		s.mu.Lock()
-		if unlocked = true; err != nil {
+		stored, err := s.readRow(accountKey(nil, key))
+		// Another step may have loaded it meanwhile, and changed it.
+		if unlocked = true; err == nil && !a.loaded && len(stored) > 0 {
+			err = a.decode(stored)
+			a.DropHeld()
+		}
+		if err != nil {
 			return unlocked, err
 		}
-		// Another step may have loaded it meanwhile, and changed it.
-		if !a.loaded {
-			row.DropHeld()
-			a.accountRow, a.loaded = row, true
-		}
+		a.loaded = true
 	}
 	return unlocked, nil
+}
+
+func (s *Store) save(a *account) {
+	if !a.dirty {
+		s.writing()
+		a.dirty, s.pending.accounts = true, append(s.pending.accounts, a)
+		a.pins++
+	}
+}
+
+func (s *Store) writeAccount(a *account) {
+	if s.key = accountKey(s.key[:0], a.key); a.isEmpty() {
+		s.backlog.delete(s.key)
+	} else {
+		s.value = a.append(s.value[:0])
+		s.backlog.set(s.key, s.value)
+	}
+	a.dirty = false
+	a.pins--
 }

@@ -75,8 +75,8 @@ func (s *Store) rank(a *account, month masu.Month, change masu.Money) {
 	}
 }
 
-// offer enters a user's total if it is among the biggest. A nil group keeps nothing on disk.
-func (b *board) offer(g *group, user string, total masu.Money) {
+// offer enters a user's total if it is among the biggest. A nil backlog keeps nothing on disk.
+func (b *board) offer(kept *backlog, user string, total masu.Money) {
 	isFull := len(b.members) >= masu.MaxTopUsers
 	if isFull && total <= b.floor {
 		return
@@ -96,17 +96,20 @@ func (b *board) offer(g *group, user string, total masu.Money) {
 		if total <= b.floor {
 			return
 		}
-		if delete(b.members, lowest); g != nil {
-			g.delete(b.key(lowest))
+		if delete(b.members, lowest); kept != nil {
+			kept.delete(b.key(lowest))
 		}
 	}
-	if b.members[user] = total; g != nil {
-		g.set(b.key(user), nil)
+	if b.members[user] = total; kept != nil {
+		kept.set(b.key(user), nil)
 	}
 }
 
 func (s *Store) topUsers(q masu.TallyQuery, emit func(masu.Tally) error) error {
 	users, err := s.boardMembers(q.Month)
+	if err == nil {
+		err = s.catchUp(ledgerTables)
+	}
 	if err != nil {
 		return err
 	}
@@ -146,6 +149,9 @@ func (s *Store) boardMembers(month masu.Month) (users []string, err error) {
 		return users, err
 	}
 
+	if err := s.catchUp(ledgerTables); err != nil {
+		return nil, err
+	}
 	best := board{members: map[string]masu.Money{}}
 	err = sampleUsers(s.db, masu.TallyQuery{Month: month, Limit: math.MaxInt}, func(total masu.Tally) error {
 		best.offer(nil, total.User, total.Cost)
@@ -155,13 +161,13 @@ func (s *Store) boardMembers(month masu.Month) (users []string, err error) {
 		return nil, err
 	}
 	err = s.do(func(*step) (bool, error) {
-		b, g := s.board(month), s.writing()
+		b, kept := s.board(month), s.writing()
 		for user, total := range best.members {
-			b.offer(g, user, total)
+			b.offer(kept, user, total)
 		}
 		if b.spoils == spoils {
 			b.spoils = 0
-			g.delete(b.key(""))
+			kept.delete(b.key(""))
 		}
 		users = slices.Collect(maps.Keys(b.members))
 		return true, nil

@@ -3,110 +3,125 @@ package embedded
 import (
 	"runtime"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	"github.com/masu/masu"
 )
 
-// group is the writes that share one sync.
+// group is the steps that share one sync.
 type group struct {
-	batch    *pebble.Batch
+	// accounts and totals are written once, however many steps changed them.
 	accounts []*account
 	totals   []masu.Tally
-	// holds and notes let later steps see what the database does not show yet.
-	holds map[holdKey]*masu.Hold
-	notes map[noteKey]masu.Note
-	// wanted says that the committer has been woken for the group.
-	wanted bool
+	steps    int
+	// synced is nil until there is something to sync.
 	synced chan struct{}
-
-	// key and value are scratch space.
-	key, value []byte
 }
 
-func (s *Store) newGroup() *group {
-	return &group{batch: s.db.NewBatch(), synced: make(chan struct{}), holds: map[holdKey]*masu.Hold{}, notes: map[noteKey]masu.Note{}}
+// commit is a group on its way to the journal.
+type commit struct {
+	backlog *backlog
+	writes  []byte
+	synced  chan struct{}
+	// freezes says that these are the backlog's last writes.
+	freezes bool
 }
 
-// A batch that is not indexed never fails to take a write.
-func (g *group) set(key, value []byte)   { _ = g.batch.Set(key, value, nil) }
-func (g *group) merge(key, value []byte) { _ = g.batch.Merge(key, value, nil) }
-func (g *group) delete(key []byte)       { _ = g.batch.Delete(key, nil) }
-
-// writing returns the pending group, for a step that adds to it.
-func (s *Store) writing() *group {
-	if !s.pending.wanted {
-		s.pending.wanted = true
-		s.wake <- struct{}{}
+// writing returns the backlog, for a step that adds to it. It needs the lock.
+func (s *Store) writing() *backlog {
+	if s.pending.synced == nil {
+		s.pending.synced = make(chan struct{})
 	}
-	return s.pending
+	return s.backlog
 }
 
 // lastSync returns a channel that closes once all that has been applied is synced, or nil if it is.
 func (s *Store) lastSync() <-chan struct{} {
-	switch {
-	case s.pending.wanted:
+	if s.pending.synced != nil {
 		return s.pending.synced
-	case s.committing != nil:
-		return s.committing.synced
 	}
-	return nil
+	return s.syncing
 }
 
-func (s *Store) commitLoop() {
-	spare := s.newGroup()
-	for range s.wake {
-		// Steps that are ready to run join this sync, instead of paying for the next.
-		runtime.Gosched()
-		s.mu.Lock()
-		g := s.pending
-		g.seal()
-		s.pending, s.committing = spare, g
-		s.mu.Unlock()
-
-		if err := g.batch.Commit(pebble.Sync); err != nil {
-			s.health.fail(err)
-			return
-		}
-		close(g.synced)
-
-		s.mu.Lock()
-		s.committing = nil
-		for _, a := range g.accounts {
-			a.pins--
-		}
-		s.mu.Unlock()
-		spare = g.reset()
+// startCommitting sees to it that the pending group is committed. It needs the lock.
+func (s *Store) startCommitting() {
+	if s.pending.synced != nil && !s.committing {
+		s.committing = true
+		s.background.Go(s.commitLoop)
 	}
 }
 
-// seal writes each changed account and each row of the ledger once, however many steps touched it.
-func (g *group) seal() {
+// commitAlone lets a step on a quiet store make its own commit, which is quicker than waking another
+// goroutine. It needs the lock, and gives nil if there may be others to wait for.
+func (s *Store) commitAlone() *commit {
+	if s.pending.synced == nil || s.committing || s.crowded || s.overfull() {
+		return nil
+	}
+	s.committing = true
+	return s.takeGroup()
+}
+
+// sendAlone never waits for space, since its caller has an answer to give.
+func (s *Store) sendAlone(c *commit) {
+	if err := s.journal.append(c.backlog.number, c.writes); isDiskFull(err) {
+		s.background.Go(func() { s.sendAll(c) })
+	} else if s.finish(c, err) {
+		s.background.Go(s.commitLoop)
+	}
+}
+
+func (s *Store) commitLoop() { s.sendAll(s.nextCommit()) }
+
+func (s *Store) sendAll(c *commit) {
+	send := func() error { return s.journal.append(c.backlog.number, c.writes) }
+	for s.finish(c, s.health.persist(send)) {
+		c = s.nextCommit()
+	}
+}
+
+func (s *Store) nextCommit() *commit {
+	// Steps that are ready to run join this sync, instead of paying for the next.
+	runtime.Gosched()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.overfull() {
+		stored := s.frozen.stored
+		s.mu.Unlock()
+		_ = s.health.await(stored) // In trouble no new step begins, and those under way may as well finish.
+		s.mu.Lock()
+	}
+	return s.takeGroup()
+}
+
+func (s *Store) takeGroup() *commit {
+	g, b := &s.pending, s.backlog
 	for _, a := range g.accounts {
-		g.key = accountKey(g.key[:0], a.key)
-		if a.isEmpty() {
-			g.delete(g.key)
-		} else {
-			g.value = a.append(g.value[:0])
-			g.set(g.key, g.value)
-		}
-		for i := range a.tallies {
-			g.key, g.value = userKey(timedKey(g.key[:0], userTallies, a.tallies[i].Hour), a.key.Name), appendTally(g.value[:0], &a.tallies[i])
-			g.merge(g.key, g.value)
-		}
-		a.dirty, a.tallies = false, nil
+		s.writeAccount(a)
 	}
-	for i := range g.totals {
-		g.key, g.value = timedKey(g.key[:0], hourTallies, g.totals[i].Hour), appendTally(g.value[:0], &g.totals[i])
-		g.merge(g.key, g.value)
+	for _, total := range g.totals {
+		s.key = timedKey(s.key[:0], hourTallies, total.Hour)
+		s.writeTally(total)
 	}
+	c := &commit{backlog: b, writes: b.writes[b.journalled:], synced: g.synced, freezes: s.mayFreeze()}
+	b.journalled, s.syncing, s.crowded = len(b.writes), g.synced, g.steps > 1
+	clear(g.accounts)
+	*g = group{accounts: g.accounts[:0], totals: g.totals[:0]}
+	if c.freezes {
+		s.frozen, s.backlog, s.spare = b, s.spare.successor(b.number+1), nil
+	}
+	return c
 }
 
-func (g *group) reset() *group {
-	g.batch.Reset()
-	clear(g.accounts)
-	clear(g.holds)
-	clear(g.notes)
-	g.accounts, g.totals, g.wanted, g.synced = g.accounts[:0], g.totals[:0], false, make(chan struct{})
-	return g
+// finish answers a commit's steps, and reports whether its caller must go on to the next.
+func (s *Store) finish(c *commit, err error) (more bool) {
+	if err != nil {
+		s.health.fail(err)
+		return false
+	}
+	close(c.synced)
+	if c.freezes {
+		s.background.Go(func() { s.storeFrozen(c.backlog) })
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.syncing, s.committing = nil, s.pending.synced != nil
+	return s.committing
 }

@@ -69,7 +69,8 @@ func ledger(t *testing.T, store masu.Store, q masu.TallyQuery) (sums masu.Sums) 
 func TestPowerLossLosesNoAcknowledgedCall(t *testing.T) {
 	const users = 8
 	disk := vfs.NewCrashableMem()
-	limiter := limiterOn(t, open(t, "data", embedded.Options{FS: disk}))
+	live := open(t, "data", embedded.Options{FS: disk})
+	limiter := limiterOn(t, live)
 	var acknowledged [users]atomic.Int64
 	var stop atomic.Bool
 	var callers sync.WaitGroup
@@ -82,8 +83,16 @@ func TestPowerLossLosesNoAcknowledgedCall(t *testing.T) {
 			}
 		})
 	}
+	// Reports make checkpoints, so that crashes fall before, during and after them.
+	callers.Go(func() {
+		for ; !stop.Load(); time.Sleep(time.Millisecond) {
+			for range live.Tallies(t.Context(), masu.TallyQuery{}) {
+				break
+			}
+		}
+	})
 
-	for round := range 12 {
+	for round := range 30 {
 		time.Sleep(3 * time.Millisecond)
 		var before [users]int64
 		for i := range users {
@@ -111,7 +120,7 @@ func TestPowerLossLosesNoAcknowledgedCall(t *testing.T) {
 // failing is a disk whose writes fail while a fault is set.
 func failing(fault *atomic.Pointer[error]) vfs.FS {
 	return errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
-		if err := fault.Load(); err != nil && (op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpCreate) {
+		if err := fault.Load(); err != nil && (op.Kind == errorfs.OpFileWrite || op.Kind == errorfs.OpFileWriteAt || op.Kind == errorfs.OpCreate) {
 			return &os.PathError{Op: "write", Path: op.Path, Err: *err}
 		}
 		return nil
@@ -183,7 +192,7 @@ func TestAFolderOpensOnlyOnce(t *testing.T) {
 	}
 }
 
-// versionOne copies a folder that was written in format version 1.
+// versionOne copies a folder that was written in format version 1. Its last call is only in the journal.
 func versionOne(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
@@ -220,10 +229,11 @@ func TestADamagedOrNewerFolderIsReported(t *testing.T) {
 		{"MANIFEST-*", "damaged", overwrite("")},
 		{"MANIFEST-*", "damaged", overwrite("not a manifest, but long enough to look like one")},
 		{"marker.manifest*", "damaged", os.Remove},
-		{"*.log", "damaged", os.Remove},
-		{"*.log", "damaged", overwrite("")},
-		{"*.log", "damaged", overwrite(strings.Repeat("\x00", 500))},
-		{"*.log", "damaged", overwrite(strings.Repeat("not a log", 10_000))},
+		{"journal-0", "damaged", os.Remove},
+		{"journal-1", "damaged", os.Remove},
+		{"journal-*", "damaged", overwrite("")},
+		{"journal-*", "damaged", overwrite(strings.Repeat("\x00", 500))},
+		{"journal-*", "damaged", overwrite(strings.Repeat("not a journal", 10_000))},
 		{"*.sst", "damaged", os.Remove},
 		{"*.sst", "damaged", overwrite("not a table")},
 	} {

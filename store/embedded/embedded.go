@@ -1,7 +1,7 @@
 // Package embedded is a masu.Store in a local folder, for one process. It is built on Pebble.
 //
-// A step is applied in memory under one lock, and then waits for a synced commit that it shares
-// with every step that arrived meanwhile.
+// A step is applied in memory under one lock, and then waits for a sync of the journal that it shares
+// with every step that arrived meanwhile. Pebble gets the rows later, in bulk.
 package embedded
 
 import (
@@ -24,23 +24,29 @@ import (
 
 // Store is an open folder.
 type Store struct {
-	db     *pebble.DB
-	lock   *pebble.Lock
-	health *health
+	db      *pebble.DB
+	journal *journal
+	lock    *pebble.Lock
+	health  *health
 
 	// mu covers the fields up to closed. It is not held across a sync, nor while a call reads the disk.
 	mu        sync.Mutex
 	accounts  accountCache
 	openHolds map[holdKey]*masu.Hold
 	boards    map[masu.Month]*board
-	holdReads lookups[holdKey, masu.Hold]
-	noteReads lookups[noteKey, masu.Note]
-	// pending gathers writes while committing, if there is one, is being synced.
-	pending, committing *group
-	closed              bool
+	// backlog takes the writes. The one before it is frozen until Pebble has it, and then spare.
+	backlog, frozen, spare *backlog
+	// pending gathers steps while the group before it, if there is one, is syncing.
+	pending group
+	syncing <-chan struct{}
+	// committing says that some goroutine will see to the pending group, and crowded that the last had several steps.
+	committing, crowded bool
+	// key, value and tallies are scratch space.
+	key, value []byte
+	tallies    []masu.Tally
+	closed     bool
 
-	wake      chan struct{}
-	committer sync.WaitGroup
+	background sync.WaitGroup
 	// busy counts the operations under way, which Close waits for.
 	busy     sync.WaitGroup
 	rankings sync.Mutex
@@ -73,8 +79,7 @@ func Open(dir string, options Options) (*Store, error) {
 
 func open(dir string, fs vfs.FS, logger *slog.Logger) (_ *Store, err error) {
 	folder := folder{fs, dir}
-	s := &Store{health: newHealth(logger), wake: make(chan struct{}, 1)}
-	s.holdReads, s.noteReads = lookups[holdKey, masu.Hold]{}, lookups[noteKey, masu.Note]{}
+	s := &Store{health: newHealth(logger)}
 	if s.lock, err = folder.lock(); err != nil {
 		return nil, err
 	}
@@ -83,7 +88,7 @@ func open(dir string, fs vfs.FS, logger *slog.Logger) (_ *Store, err error) {
 			_ = s.closeFiles() // The first error says more.
 		}
 	}()
-	starts, err := folder.inspect()
+	exists, err := folder.inspect()
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +96,7 @@ func open(dir string, fs vfs.FS, logger *slog.Logger) (_ *Store, err error) {
 		return nil, err
 	}
 	options := pebbleOptions(patientFS{fs, s.health}, s.health)
-	options.Lock, options.ErrorIfNotExists = s.lock, starts > 0
+	options.Lock, options.ErrorIfNotExists = s.lock, exists
 	if s.db, err = pebble.Open(dir, options); err != nil {
 		// The system's own errors, such as a lack of permission, say nothing of the data, unless a file is missing.
 		if errno := syscall.ENOENT; !errors.As(err, &errno) || errors.Is(errno, os.ErrNotExist) {
@@ -99,15 +104,24 @@ func open(dir string, fs vfs.FS, logger *slog.Logger) (_ *Store, err error) {
 		}
 		return nil, err
 	}
-	if err := folder.countStart(s.db, starts); err != nil {
+	if !exists {
+		if err := folder.createJournal(); err != nil {
+			return nil, err
+		}
+		if err := folder.markFormat(); err != nil {
+			return nil, err
+		}
+	}
+	if s.journal, err = folder.openJournal(s.health); err != nil {
 		return nil, err
 	}
-	s.pending = s.newGroup()
+	if err := s.recoverBacklogs(); err != nil {
+		return nil, err
+	}
 	if err := errors.Join(s.loadBoards(), s.loadOpenHolds()); err != nil {
 		return nil, damaged(err)
 	}
 	s.health.serving.Store(true)
-	s.committer.Go(s.commitLoop)
 	return s, nil
 }
 
@@ -118,9 +132,10 @@ func pebbleOptions(fs vfs.FS, h *health) *pebble.Options {
 		EventListener:      &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) { h.fail(damaged(info.Details)) }},
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		Merger:             tallyMerger,
-		// The memtables count against the cache, and take a third to a half of it.
-		CacheSize:    92 << 20,
-		MemTableSize: 16 << 20,
+		CacheSize:          64 << 20,
+		// A full backlog is larger, and so goes to a table of its own without passing through a memtable.
+		MemTableSize:                2 << 20,
+		MemTableStopWritesThreshold: 16,
 		// Accounts are rewritten often, so letting more files gather saves rewriting the levels below.
 		L0CompactionThreshold: 8,
 		L0StopWritesThreshold: 64,
@@ -142,14 +157,8 @@ func damaged(cause error) error {
 	return fmt.Errorf("the store is damaged (%s); restore a backup into a new folder", text)
 }
 
-// enter begins an operation, which must then call s.busy.Done.
+// enter begins an operation, which must then call s.busy.Done. It needs the lock.
 func (s *Store) enter() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.enterLocked()
-}
-
-func (s *Store) enterLocked() error {
 	if s.closed {
 		return fmt.Errorf("the store is closed: %w", masu.ErrNotApplied)
 	}
@@ -170,13 +179,15 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.busy.Wait()
-	close(s.wake)
+	// After trouble with the disk, Pebble cannot finish. All that was acknowledged is in the journal.
 	if err := s.health.err(); err != nil {
-		// Pebble cannot finish on this disk. All that was acknowledged is in its log.
 		return err
 	}
-	s.committer.Wait()
-	// With the log emptied, the next start has nothing to replay.
+	if err := s.catchUp(allTables); err != nil {
+		return err
+	}
+	s.background.Wait()
+	// With its own log emptied too, the next start has nothing to replay.
 	flushed, err := s.db.AsyncFlush()
 	if err == nil {
 		if err = s.health.await(flushed); err != nil {
@@ -189,6 +200,9 @@ func (s *Store) Close() error {
 func (s *Store) closeFiles() (err error) {
 	if s.db != nil {
 		err = s.db.Close()
+	}
+	if s.journal != nil {
+		err = errors.Join(err, s.journal.close())
 	}
 	return errors.Join(err, s.lock.Close())
 }

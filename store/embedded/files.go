@@ -9,28 +9,25 @@ type patientFS struct {
 }
 
 func (fs patientFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return fs.file(category, func() (vfs.File, error) { return fs.FS.Create(name, category) })
+	return fs.file(func() (vfs.File, error) { return fs.FS.Create(name, category) })
 }
 
 func (fs patientFS) ReuseForWrite(oldName, newName string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	return fs.file(category, func() (vfs.File, error) { return fs.FS.ReuseForWrite(oldName, newName, category) })
+	return fs.file(func() (vfs.File, error) { return fs.FS.ReuseForWrite(oldName, newName, category) })
 }
 
 func (fs patientFS) Unwrap() vfs.FS { return fs.FS }
 
-func (fs patientFS) file(category vfs.DiskWriteCategory, open func() (vfs.File, error)) (vfs.File, error) {
+func (fs patientFS) file(open func() (vfs.File, error)) (vfs.File, error) {
 	file := &patientFile{health: fs.health}
 	err := fs.health.persist(func() (err error) {
 		file.File, err = open()
 		return err
 	})
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case category != logCategory:
-		return file, nil
 	}
-	return newLogFile(file)
+	return file, nil
 }
 
 type patientFile struct {

@@ -52,8 +52,11 @@ func (h *health) err() error {
 	return nil
 }
 
-// await waits for a write to finish, or for trouble.
+// await waits for a write to finish, if there is one, or for trouble.
 func (h *health) await(done <-chan struct{}) error {
+	if done == nil {
+		return nil
+	}
 	spell := h.current.Load()
 	select {
 	case <-done:
@@ -63,7 +66,7 @@ func (h *health) await(done <-chan struct{}) error {
 	trouble := *spell.trouble.Load()
 	if errors.Is(trouble, errDiskFull) {
 		select {
-		case <-done: // The log's headroom took it.
+		case <-done: // The journal's headroom took it.
 			return nil
 		case <-time.After(finishWithin):
 		}

@@ -38,29 +38,18 @@ func (s *Store) loadOpenHolds() error {
 
 // findHold needs the lock, and lets go of it to read the disk, as only repeats and calls with an idempotency key do.
 func (s *Store) findHold(key holdKey) (*masu.Hold, error) {
-	hold := s.openHolds[key]
-	if hold == nil {
-		hold = s.pending.holds[key]
-	}
-	if hold == nil && s.committing != nil {
-		hold = s.committing.holds[key]
-	}
-	if hold != nil {
+	if hold := s.openHolds[key]; hold != nil {
 		return hold, nil
 	}
-	return s.holdReads.read(&s.mu, key, func() (*masu.Hold, error) { return s.endedHold(key) })
-}
-
-func (s *Store) endedHold(key holdKey) (hold *masu.Hold, err error) {
-	for _, state := range [...]masu.HoldState{masu.Settled, masu.Expired} {
-		if hold == nil && err == nil {
-			err = get(s.db, holdKeyIn(nil, state, key), func(value []byte) (err error) {
-				hold, err = book.DecodeHold(key.user, key.id, value)
-				return err
-			})
+	var rows [2][]byte
+	err := s.read([][]byte{holdKeyIn(nil, masu.Settled, key), holdKeyIn(nil, masu.Expired, key)}, rows[:])
+	for _, row := range rows {
+		if err == nil && len(row) > 0 {
+			return book.DecodeHold(key.user, key.id, row)
 		}
 	}
-	return hold, err
+	// It may have been opened meanwhile.
+	return s.openHolds[key], err
 }
 
 // Holds implements masu.Store.
@@ -92,18 +81,20 @@ func (s *Store) Holds(_ context.Context, q masu.HoldQuery) (holds []masu.Hold, e
 }
 
 func (s *Store) holdsOf(user string, limit int) (holds []masu.Hold, err error) {
-	if err := s.enter(); err != nil {
-		return nil, err
-	}
-	defer s.busy.Done()
+	// The open ones come first, so that one that ends meanwhile is met twice rather than never.
+	open := map[string]*masu.Hold{}
 	s.mu.Lock()
 	for key, hold := range s.openHolds {
 		if key.user == user {
-			holds = append(holds, *hold)
+			open[key.id] = hold
 		}
 	}
-	snapshot := s.db.NewSnapshot()
 	s.mu.Unlock()
+	if err := s.beginScan(tables(endedHolds, expiredHolds)); err != nil {
+		return nil, err
+	}
+	defer s.busy.Done()
+	snapshot := s.db.NewSnapshot()
 	defer snapshot.Close()
 	keepNewest := func() {
 		slices.SortFunc(holds, func(a, b masu.Hold) int { return cmp.Compare(b.Started, a.Started) })
@@ -115,7 +106,7 @@ func (s *Store) holdsOf(user string, limit int) (holds []masu.Hold, err error) {
 		for i, found := len(shelves)-1, 0; i >= 0 && found < limit && err == nil; i-- {
 			err = scan(snapshot, within(append(append(shelves[i], user...), 0)...), func(key, value []byte) error {
 				hold, err := decodeHold(key, value)
-				if shelfOf(hold.ID) != unsorted {
+				if delete(open, hold.ID); shelfOf(hold.ID) != unsorted {
 					found++
 				}
 				if holds = append(holds, *hold); len(holds) > 2*limit {
@@ -128,12 +119,15 @@ func (s *Store) holdsOf(user string, limit int) (holds []masu.Hold, err error) {
 			return nil, err
 		}
 	}
+	for _, hold := range open {
+		holds = append(holds, *hold)
+	}
 	keepNewest()
 	return holds, nil
 }
 
 func (s *Store) expiredHolds(q masu.HoldQuery) (holds []masu.Hold, err error) {
-	if err := s.enter(); err != nil {
+	if err := s.beginScan(tables(expiredHolds)); err != nil {
 		return nil, err
 	}
 	defer s.busy.Done()

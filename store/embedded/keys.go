@@ -25,7 +25,7 @@ const (
 	hourTallies    = 't' // hour: tallies
 	boardMembers   = 'b' // month, user: nothing; with no user, a mark that the board is spoiled
 	notes          = 'n' // kind, 0, key: a note
-	startCount     = 's' // nothing: how often the store has been opened
+	lastCheckpoint = 's' // nothing: the number of the last backlog that was stored
 )
 
 const (

@@ -2,7 +2,6 @@ package embedded
 
 import (
 	"strconv"
-	"sync"
 	"testing"
 
 	"github.com/masu/masu/store/internal/book"
@@ -23,21 +22,5 @@ func TestPinnedAccountsDoNotMakeEveryNewUserTurnTheCacheOver(t *testing.T) {
 	}
 	if cache.pin(first.key) != first {
 		t.Fatal("a pinned account was dropped")
-	}
-}
-
-func TestAWriteDuringAReadOfTheDiskWins(t *testing.T) {
-	var lock sync.Mutex
-	reads := lookups[string, string]{}
-	lock.Lock()
-	defer lock.Unlock()
-	row, err := reads.read(&lock, "key", func() (*string, error) {
-		lock.Lock()
-		defer lock.Unlock()
-		reads.wrote("key", new("written"))
-		return new("stored"), nil
-	})
-	if *row != "written" || err != nil || len(reads) != 0 {
-		t.Fatalf("got %q and %v, with %d reads left", *row, err, len(reads))
 	}
 }

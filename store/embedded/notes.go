@@ -10,6 +10,8 @@ import (
 
 type noteKey struct{ kind, key string }
 
+func (k noteKey) stored() []byte { return pairKey(nil, notes, k.kind, k.key) }
+
 func decodeNote(key, value []byte) (masu.Note, error) {
 	r := book.Reader{Rest: value}
 	note := masu.Note{Version: r.Int(), Expires: masu.Millis(r.Int()), Value: bytes.Clone(r.Bytes())}
@@ -17,29 +19,14 @@ func decodeNote(key, value []byte) (masu.Note, error) {
 	return note, r.Err()
 }
 
-// unsyncedNote needs the lock.
-func (s *Store) unsyncedNote(key noteKey) (masu.Note, bool) {
-	note, found := s.pending.notes[key]
-	if !found && s.committing != nil {
-		note, found = s.committing.notes[key]
-	}
-	return note, found
-}
-
-// findNote needs the lock, and lets go of it to read the disk.
+// findNote needs the lock, and may let go of it to read the disk.
 func (s *Store) findNote(key noteKey) (masu.Note, error) {
-	if note, found := s.unsyncedNote(key); found {
-		return note, nil
+	stored := key.stored()
+	value, err := s.readRow(stored)
+	if err != nil || len(value) == 0 {
+		return masu.Note{Kind: key.kind, Key: key.key}, err
 	}
-	note, err := s.noteReads.read(&s.mu, key, func() (*masu.Note, error) {
-		note, stored := masu.Note{Kind: key.kind, Key: key.key}, pairKey(nil, notes, key.kind, key.key)
-		err := get(s.db, stored, func(value []byte) (err error) {
-			note, err = decodeNote(stored, value)
-			return err
-		})
-		return &note, err
-	})
-	return *note, err
+	return decodeNote(stored, value)
 }
 
 // loadFor loads what saveNote needs: an account repeats its record's version, to spare each call a read.
@@ -51,18 +38,12 @@ func (t *step) loadFor(note *masu.Note) (err error) {
 }
 
 func (t *step) saveNote(note masu.Note) {
-	g := t.store.writing()
-	g.key = pairKey(g.key[:0], notes, note.Kind, note.Key)
-	if len(note.Value) == 0 {
-		note = masu.Note{Kind: note.Kind, Key: note.Key}
-		g.delete(g.key)
+	if key := (noteKey{note.Kind, note.Key}).stored(); len(note.Value) == 0 {
+		note.Version = 0
+		t.store.writing().delete(key)
 	} else {
-		g.value = book.AppendText(book.AppendInts(g.value[:0], note.Version, int64(note.Expires)), note.Value)
-		g.set(g.key, g.value)
+		t.store.writing().set(key, book.AppendText(book.AppendInts(nil, note.Version, int64(note.Expires)), note.Value))
 	}
-	key := noteKey{note.Kind, note.Key}
-	g.notes[key] = note
-	t.store.noteReads.wrote(key, &note)
 	if note.Kind == masu.RecordNote {
 		a := t.account(book.Key{Name: note.Key})
 		a.RecordVersion = note.Version
@@ -74,15 +55,14 @@ func (t *step) saveNote(note masu.Note) {
 func (s *Store) Note(_ context.Context, kind, key string) (note masu.Note, err error) {
 	err = s.do(func(*step) (bool, error) {
 		note, err = s.findNote(noteKey{kind, key})
-		_, unsynced := s.unsyncedNote(noteKey{kind, key})
-		return unsynced, err
+		_, mayBeUnsynced := s.recent(noteKey{kind, key}.stored())
+		return mayBeUnsynced, err
 	})
 	return note, err
 }
 
 // PutNote implements masu.Store.
 func (s *Store) PutNote(_ context.Context, note masu.Note) (written bool, err error) {
-	note.Value = bytes.Clone(note.Value)
 	err = s.do(func(t *step) (bool, error) {
 		if err := t.loadFor(&note); err != nil {
 			return false, err
@@ -99,7 +79,7 @@ func (s *Store) PutNote(_ context.Context, note masu.Note) (written bool, err er
 
 // Notes implements masu.Store.
 func (s *Store) Notes(_ context.Context, kind, after string, limit int) (found []masu.Note, err error) {
-	if err := s.enter(); err != nil {
+	if err := s.beginScan(tables(notes)); err != nil {
 		return nil, err
 	}
 	defer s.busy.Done()

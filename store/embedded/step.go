@@ -24,7 +24,7 @@ var steps = sync.Pool{New: func() any { return new(step) }}
 // until all that it wrote or saw is synced. An error from apply means that it changed nothing.
 func (s *Store) do(apply func(*step) (durable bool, err error)) error {
 	s.mu.Lock()
-	if err := s.enterLocked(); err != nil {
+	if err := s.enter(); err != nil {
 		s.mu.Unlock()
 		return err
 	}
@@ -36,7 +36,16 @@ func (s *Store) do(apply func(*step) (durable bool, err error)) error {
 		a.pins--
 	}
 	synced := s.lastSync()
+	var own *commit
+	if durable {
+		s.pending.steps++
+		own = s.commitAlone()
+	}
+	s.startCommitting()
 	s.mu.Unlock()
+	if own != nil {
+		s.sendAlone(own)
+	}
 	clear(t.accounts)
 	*t = step{accounts: t.accounts[:0]}
 	steps.Put(t)
@@ -44,7 +53,7 @@ func (s *Store) do(apply func(*step) (durable bool, err error)) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("%w: %w", err, masu.ErrNotApplied)
-	case durable && synced != nil:
+	case durable:
 		return s.health.await(synced)
 	}
 	return nil
@@ -108,26 +117,18 @@ func (t *step) SaveAccount(key book.Key) {
 	}
 }
 
-func (s *Store) save(a *account) {
-	if !a.dirty {
-		g := s.writing()
-		a.dirty, g.accounts = true, append(g.accounts, a)
-		a.pins++
-	}
-}
-
 func (t *step) SaveHold(hold *masu.Hold, was masu.HoldState) {
-	g, key := t.store.writing(), holdKey{hold.User, hold.ID}
+	s, key := t.store, holdKey{hold.User, hold.ID}
 	if was != 0 && was != hold.State {
-		g.key = holdKeyIn(g.key[:0], was, key)
-		g.delete(g.key)
+		s.key = holdKeyIn(s.key[:0], was, key)
+		s.writing().delete(s.key)
 	}
-	g.key, g.value = holdKeyIn(g.key[:0], hold.State, key), book.AppendHold(g.value[:0], hold)
-	g.set(g.key, g.value)
-	if hold.State != masu.Open {
-		g.holds[key] = hold
+	kind := setRow
+	if hold.State == masu.Open && s.openHolds[key] == nil {
+		kind = insertRow
 	}
-	t.store.holdReads.wrote(key, hold)
+	s.key, s.value = holdKeyIn(s.key[:0], hold.State, key), book.AppendHold(s.value[:0], hold)
+	s.writing().add(write{kind, s.key, s.value})
 	t.trackOpen(hold, was)
 }
 
@@ -148,15 +149,20 @@ func (t *step) trackOpen(hold *masu.Hold, was masu.HoldState) {
 }
 
 func (t *step) AddTally(tally masu.Tally) {
-	g := t.store.writing()
-	g.totals = addTally(g.totals, tally)
+	t.store.addTotal(tally)
 	t.addUserTally(tally)
 }
 
+func (s *Store) addTotal(tally masu.Tally) {
+	s.writing()
+	s.pending.totals = addTally(s.pending.totals, tally)
+}
+
 func (t *step) addUserTally(tally masu.Tally) {
-	a := t.account(book.Key{Name: tally.User})
+	s, a := t.store, t.account(book.Key{Name: tally.User})
 	tally.Hour = tally.Hour.Day()
-	a.tallies = addTally(a.tallies, tally)
-	t.store.save(a)
-	t.store.rank(a, tally.Hour.Month(), tally.Cost)
+	s.key = userKey(timedKey(s.key[:0], userTallies, tally.Hour), tally.User)
+	s.writeTally(tally)
+	s.save(a)
+	s.rank(a, tally.Hour.Month(), tally.Cost)
 }

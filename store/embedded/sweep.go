@@ -15,7 +15,7 @@ const sweepBatch = 1000
 
 // Sweep implements masu.Store.
 func (s *Store) Sweep(ctx context.Context, now masu.Millis, oldest masu.Month) error {
-	if err := s.enter(); err != nil {
+	if err := s.beginScan(allTables); err != nil {
 		return err
 	}
 	defer s.busy.Done()
@@ -106,11 +106,11 @@ func (s sweeper) removeMonths(*step) (bool, error) {
 		bounds.UpperBound = timedKey(nil, table, s.oldest.Start())
 		// A range deletion slows later reads, so none is written unless it has work to do.
 		old, err := prefixes(s.db, bounds, 1)
-		if err == nil && len(old) > 0 {
-			err = s.writing().batch.DeleteRange(bounds.LowerBound, bounds.UpperBound, nil)
-		}
 		if err != nil {
 			return true, err
+		}
+		if len(old) > 0 {
+			s.writing().add(write{deleteRange, bounds.LowerBound, bounds.UpperBound})
 		}
 	}
 	maps.DeleteFunc(s.boards, func(month masu.Month, _ *board) bool { return month < s.oldest })

@@ -82,9 +82,23 @@ func eachTally(row []byte, visit func(masu.Tally)) error {
 	return r.Err()
 }
 
+// writeTally adds to the row at s.key. It needs the lock.
+func (s *Store) writeTally(tally masu.Tally) {
+	b, sum := s.writing(), tallySum{s.tallies[:0]}
+	earlier, _ := b.find(s.key)
+	_ = sum.MergeNewer(earlier) // It was encoded below.
+	s.tallies, s.value = addTally(sum.tallies, tally), s.value[:0]
+	for i := range s.tallies {
+		s.value = appendTally(s.value, &s.tallies[i])
+	}
+	b.add(write{mergeRow, s.key, s.value})
+}
+
+var ledgerTables = tables(userTallies, hourTallies)
+
 // Tallies implements masu.Store.
 func (s *Store) Tallies(_ context.Context, q masu.TallyQuery) iter.Seq2[masu.Tally, error] {
-	return sequence(s, func(emit func(masu.Tally) error) error {
+	return sequence(s, ledgerTables, func(emit func(masu.Tally) error) error {
 		switch q.View {
 		case masu.TopUsers:
 			return s.topUsers(q, emit)
@@ -97,10 +111,10 @@ func (s *Store) Tallies(_ context.Context, q masu.TallyQuery) iter.Seq2[masu.Tal
 }
 
 // sequence runs a listing as an operation of the store. Emit returns errStop when the reader has had enough.
-func sequence[T any](s *Store, list func(emit func(T) error) error) iter.Seq2[T, error] {
+func sequence[T any](s *Store, scanned tableSet, list func(emit func(T) error) error) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		stopped := false
-		err := s.enter()
+		err := s.beginScan(scanned)
 		if err == nil {
 			defer s.busy.Done()
 			err = list(func(value T) error {

@@ -14,7 +14,7 @@ import (
 
 // Export implements masu.Store. It lists the store as it was at one moment.
 func (s *Store) Export(ctx context.Context) iter.Seq2[masu.Item, error] {
-	return sequence(s, func(emit func(masu.Item) error) error {
+	return sequence(s, allTables, func(emit func(masu.Item) error) error {
 		snapshot := s.db.NewSnapshot()
 		defer snapshot.Close()
 		for _, table := range [...]byte{userAccounts, sharedAccounts, openHolds, endedHolds, expiredHolds, notes} {
@@ -87,8 +87,7 @@ func (t *step) restore(item masu.Item) (err error) {
 		}
 	case item.Tally == nil:
 	case item.Tally.User == "":
-		g := t.store.writing()
-		g.totals = addTally(g.totals, *item.Tally)
+		t.store.addTotal(*item.Tally)
 	default:
 		if _, err = t.load(book.Key{Name: item.Tally.User}); err == nil {
 			t.addUserTally(*item.Tally)
