@@ -142,9 +142,11 @@ func pebbleOptions(fs vfs.FS, h *health) *pebble.Options {
 	}
 	for i := range options.Levels {
 		options.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
-		// The top levels are small, soon rewritten and read the most.
+		// With one index block to a table, finding an account takes one step less.
+		options.Levels[i].IndexBlockSize = 256 << 10
+		// Only the bottom level is large. The others are soon rewritten, and read the most.
 		compression := sstable.NoCompression
-		if i >= 2 {
+		if i == len(options.Levels)-1 {
 			compression = sstable.SnappyCompression
 		}
 		options.Levels[i].Compression = func() *sstable.CompressionProfile { return compression }

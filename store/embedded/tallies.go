@@ -1,6 +1,8 @@
 package embedded
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"iter"
@@ -17,19 +19,33 @@ import (
 var tallyMerger = &pebble.Merger{
 	Name: "masu.tallies",
 	Merge: func(_, value []byte) (pebble.ValueMerger, error) {
-		m := &tallySum{}
-		return m, m.MergeNewer(value)
+		return &tallySum{lone: bytes.Clone(value)}, nil
 	},
 }
 
 // tallySum lists tallies from the least to the most recently added to.
-type tallySum struct{ tallies []masu.Tally }
+type tallySum struct {
+	tallies []masu.Tally
+	// lone is the first addition, left undecoded until there is a second. Compactions mostly meet none.
+	lone []byte
+}
+
+func (m *tallySum) decodeLone() error {
+	if lone := m.lone; lone != nil {
+		m.lone = nil
+		return m.MergeNewer(lone)
+	}
+	return nil
+}
 
 func (m *tallySum) MergeNewer(value []byte) error {
-	return eachTally(value, func(tally masu.Tally) { m.tallies = addTally(m.tallies, tally) })
+	return cmp.Or(m.decodeLone(), eachTally(value, func(tally masu.Tally) { m.tallies = addTally(m.tallies, tally) }))
 }
 
 func (m *tallySum) MergeOlder(value []byte) error {
+	if err := m.decodeLone(); err != nil {
+		return err
+	}
 	var older []masu.Tally
 	err := eachTally(value, func(tally masu.Tally) {
 		if i := indexTally(m.tallies, &tally); i >= 0 {
@@ -42,11 +58,8 @@ func (m *tallySum) MergeOlder(value []byte) error {
 	return err
 }
 
-func (m *tallySum) Finish(bool) (row []byte, _ io.Closer, _ error) {
-	for i := range m.tallies {
-		row = appendTally(row, &m.tallies[i])
-	}
-	return row, nil, nil
+func (m *tallySum) Finish(bool) ([]byte, io.Closer, error) {
+	return appendTallies(m.lone, m.tallies), nil, nil
 }
 
 func indexTally(tallies []masu.Tally, tally *masu.Tally) int {
@@ -66,9 +79,13 @@ func addTally(tallies []masu.Tally, tally masu.Tally) []masu.Tally {
 	return append(tallies, tally)
 }
 
-func appendTally(row []byte, t *masu.Tally) []byte {
-	row = book.AppendText(book.AppendText(row, t.Plan), t.Model)
-	return book.AppendInts(row, int64(t.Hour), t.Calls, t.Estimated, t.Tokens, t.OutputTokens, int64(t.Cost))
+func appendTallies(row []byte, tallies []masu.Tally) []byte {
+	for i := range tallies {
+		t := &tallies[i]
+		row = book.AppendText(book.AppendText(row, t.Plan), t.Model)
+		row = book.AppendInts(row, int64(t.Hour), t.Calls, t.Estimated, t.Tokens, t.OutputTokens, int64(t.Cost))
+	}
+	return row
 }
 
 func eachTally(row []byte, visit func(masu.Tally)) error {
@@ -84,13 +101,11 @@ func eachTally(row []byte, visit func(masu.Tally)) error {
 
 // writeTally adds to the row at s.key. It needs the lock.
 func (s *Store) writeTally(tally masu.Tally) {
-	b, sum := s.writing(), tallySum{s.tallies[:0]}
+	b, sum := s.writing(), tallySum{tallies: s.tallies[:0]}
 	earlier, _ := b.find(s.key)
 	_ = sum.MergeNewer(earlier) // It was encoded below.
-	s.tallies, s.value = addTally(sum.tallies, tally), s.value[:0]
-	for i := range s.tallies {
-		s.value = appendTally(s.value, &s.tallies[i])
-	}
+	s.tallies = addTally(sum.tallies, tally)
+	s.value = appendTallies(s.value[:0], s.tallies)
 	b.add(write{mergeRow, s.key, s.value})
 }
 
