@@ -6,6 +6,9 @@ import (
 	"github.com/masu/masu"
 )
 
+// yields is how often the committer gives way before a sync. More than three gain nothing.
+const yields = 3
+
 // group is the steps that share one sync.
 type group struct {
 	// accounts and totals are written once, however many steps changed them.
@@ -79,7 +82,9 @@ func (s *Store) sendAll(c *commit) {
 
 func (s *Store) nextCommit() *commit {
 	// Steps that are ready to run join this sync, instead of paying for the next.
-	runtime.Gosched()
+	for range yields {
+		runtime.Gosched()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.overfull() {
