@@ -77,22 +77,18 @@ func (f folder) checkSpace() error {
 // markFormat is the last step in making a store.
 func (f folder) markFormat() error {
 	path := f.fs.PathJoin(f.dir, formatFile)
-	if err := f.writeFile(path+".new", fmt.Appendln(nil, formatVersion)); err != nil {
+	file, err := f.fs.Create(path+".new", vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(file, formatVersion)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err
 	}
 	if err := f.fs.Rename(path+".new", path); err != nil {
 		return err
 	}
 	return errors.Join(f.syncDir(f.dir), f.syncDir(f.fs.PathDir(f.dir)))
-}
-
-func (f folder) writeFile(path string, content []byte) error {
-	file, err := f.fs.Create(path, vfs.WriteCategoryUnspecified)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	return errors.Join(err, file.Sync(), file.Close())
 }
 
 func (f folder) syncDir(path string) error {

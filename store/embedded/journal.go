@@ -18,7 +18,9 @@ const (
 	headroom = 256 << 10
 )
 
-var zeros [headroom]byte
+// zeros are written a page at a time. The system would cache a larger write as one large page,
+// and go over all of that at each sync.
+var zeros [4 << 10]byte
 
 // journal makes backlogs durable. It has two files, which they take in turn: a backlog overwrites
 // the last but one, which Pebble has by then.
@@ -48,7 +50,13 @@ func (f folder) journalPath(i int) string { return f.fs.PathJoin(f.dir, fmt.Spri
 
 func (f folder) createJournal() error {
 	for i := range firstBacklog {
-		if err := f.writeFile(f.journalPath(i), append(journalHeader{number: uint64(i)}.append(nil), zeros[:]...)); err != nil {
+		created, err := f.fs.Create(f.journalPath(i), vfs.WriteCategoryUnspecified)
+		if err != nil {
+			return err
+		}
+		file := journalFile{created, journalHeaderSize}
+		_, err = file.Write(journalHeader{number: uint64(i)}.append(nil))
+		if err := errors.Join(err, file.grow(headroom), file.Close()); err != nil {
 			return err
 		}
 	}
@@ -197,8 +205,9 @@ func (f *journalFile) grow(least int64) error {
 		return nil
 	}
 	size := f.size
-	for ; size < least; size += headroom {
-		if _, err := f.WriteAt(zeros[:], size); err != nil {
+	for size < least || size%headroom != 0 {
+		n, err := f.WriteAt(zeros[size%int64(len(zeros)):], size)
+		if size += int64(n); err != nil {
 			return err
 		}
 	}
