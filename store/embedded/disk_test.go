@@ -86,8 +86,8 @@ func TestPowerLossLosesNoAcknowledgedCall(t *testing.T) {
 	// Reports make checkpoints, so that crashes fall before, during and after them.
 	callers.Go(func() {
 		for ; !stop.Load(); time.Sleep(time.Millisecond) {
-			for range live.Tallies(t.Context(), masu.TallyQuery{}) {
-				break
+			for _, err := range live.Tallies(t.Context(), masu.TallyQuery{}) {
+				must(0, err)
 			}
 		}
 	})

@@ -70,18 +70,28 @@ func OpenInMemory() (*Store, error) { return Open("masu", Options{FS: vfs.NewMem
 
 // Open opens the store in a folder, creating it if it is new.
 func Open(dir string, options Options) (*Store, error) {
-	s, err := open(dir, cmp.Or(options.FS, vfs.Default), cmp.Or(options.Logger, slog.Default()))
+	s := &Store{health: newHealth(cmp.Or(options.Logger, slog.Default()))}
+	opened := make(chan error, 1)
+	err := s.health.watch(func() error {
+		err := s.open(folder{cmp.Or(options.FS, vfs.Default), dir})
+		opened <- err
+		return err
+	})
 	if err != nil {
+		// A start that a shortage holds up may yet finish, and must then let go of the folder.
+		go func() {
+			if <-opened == nil {
+				_ = s.Close()
+			}
+		}()
 		return nil, fmt.Errorf("opening the store %s: %w", dir, err)
 	}
 	return s, nil
 }
 
-func open(dir string, fs vfs.FS, logger *slog.Logger) (_ *Store, err error) {
-	folder := folder{fs, dir}
-	s := &Store{health: newHealth(logger)}
+func (s *Store) open(folder folder) (err error) {
 	if s.lock, err = folder.lock(); err != nil {
-		return nil, err
+		return err
 	}
 	defer func() {
 		if err != nil {
@@ -90,39 +100,39 @@ func open(dir string, fs vfs.FS, logger *slog.Logger) (_ *Store, err error) {
 	}()
 	exists, err := folder.inspect()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := folder.checkSpace(); err != nil {
-		return nil, err
+		return err
 	}
-	options := pebbleOptions(patientFS{fs, s.health}, s.health)
+	options := pebbleOptions(patientFS{folder.fs, s.health}, s.health)
 	options.Lock, options.ErrorIfNotExists = s.lock, exists
-	if s.db, err = pebble.Open(dir, options); err != nil {
+	if s.db, err = pebble.Open(folder.dir, options); err != nil {
 		// The system's own errors, such as a lack of permission, say nothing of the data, unless a file is missing.
 		if errno := syscall.ENOENT; !errors.As(err, &errno) || errors.Is(errno, os.ErrNotExist) {
 			err = damaged(err)
 		}
-		return nil, err
+		return err
 	}
 	if !exists {
 		if err := folder.createJournal(); err != nil {
-			return nil, err
+			return err
 		}
 		if err := folder.markFormat(); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if s.journal, err = folder.openJournal(s.health); err != nil {
-		return nil, err
+		return err
 	}
 	if err := s.recoverBacklogs(); err != nil {
-		return nil, err
+		return err
 	}
-	if err := errors.Join(s.loadBoards(), s.loadOpenHolds()); err != nil {
-		return nil, damaged(err)
+	err = errors.Join(s.loadBoards(), s.loadOpenHolds())
+	if err == nil || shortage(err) != nil || errors.Is(err, errFailed) {
+		return err // Trouble with writing says nothing of the data.
 	}
-	s.health.serving.Store(true)
-	return s, nil
+	return damaged(err)
 }
 
 func pebbleOptions(fs vfs.FS, h *health) *pebble.Options {
@@ -171,7 +181,8 @@ func (s *Store) enter() error {
 	return nil
 }
 
-// Close waits for the operations under way, and closes the folder.
+// Close waits for the operations under way, and closes the folder. After trouble with the disk it gives
+// the error, and the folder stays locked until the trouble passes. All that was acknowledged is in the journal.
 func (s *Store) Close() error {
 	s.mu.Lock()
 	wasClosed := s.closed
@@ -181,22 +192,17 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.busy.Wait()
-	// After trouble with the disk, Pebble cannot finish. All that was acknowledged is in the journal.
-	if err := s.health.err(); err != nil {
+	if err := s.health.err(); err != nil && shortage(err) == nil {
 		return err
 	}
-	if err := s.catchUp(allTables); err != nil {
-		return err
-	}
-	s.background.Wait()
-	// With its own log emptied too, the next start has nothing to replay.
-	flushed, err := s.db.AsyncFlush()
-	if err == nil {
-		if err = s.health.await(flushed); err != nil {
-			return err
+	return s.health.watch(func() error {
+		if stored := s.askCheckpoint(allTables); stored != nil {
+			<-stored
 		}
-	}
-	return errors.Join(err, s.closeFiles())
+		s.background.Wait()
+		// With its own log emptied too, the next start has nothing to replay.
+		return errors.Join(s.db.Flush(), s.closeFiles())
+	})
 }
 
 func (s *Store) closeFiles() (err error) {

@@ -23,7 +23,7 @@ type folder struct {
 }
 
 func (f folder) lock() (*pebble.Lock, error) {
-	if err := f.fs.MkdirAll(f.dir, 0o700); err != nil {
+	if err := f.makeDir(f.dir); err != nil {
 		return nil, err
 	}
 	lock, err := pebble.LockDirectory(f.dir, f.fs)
@@ -31,6 +31,21 @@ func (f folder) lock() (*pebble.Lock, error) {
 		return nil, fmt.Errorf("%w (%w)", ErrLocked, err)
 	}
 	return lock, err
+}
+
+// makeDir syncs each folder that it makes into its parent, or power loss could take the whole store.
+func (f folder) makeDir(path string) error {
+	parent := f.fs.PathDir(path)
+	if _, err := f.fs.Stat(path); !errors.Is(err, fs.ErrNotExist) || parent == path {
+		return err
+	}
+	if err := f.makeDir(parent); err != nil {
+		return err
+	}
+	if err := f.fs.MkdirAll(path, 0o700); err != nil {
+		return err
+	}
+	return syncDir(f.fs, parent)
 }
 
 // inspect checks the folder's format version, and reports whether it has a store yet.
@@ -82,17 +97,17 @@ func (f folder) markFormat() error {
 		return err
 	}
 	_, err = fmt.Fprintln(file, formatVersion)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(err, file.Sync(), file.Close(), syncDir(f.fs, f.fs.PathDir(f.dir))); err != nil {
 		return err
 	}
 	if err := f.fs.Rename(path+".new", path); err != nil {
 		return err
 	}
-	return errors.Join(f.syncDir(f.dir), f.syncDir(f.fs.PathDir(f.dir)))
+	return syncDir(f.fs, f.dir)
 }
 
-func (f folder) syncDir(path string) error {
-	dir, err := f.fs.OpenDir(path)
+func syncDir(disk vfs.FS, path string) error {
+	dir, err := disk.OpenDir(path)
 	if err != nil {
 		return err
 	}

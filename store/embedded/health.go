@@ -8,17 +8,18 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // health turns trouble with the disk, which Pebble would end the process for, into errors.
-// A full disk passes once there is space again. Any other failure lasts until a restart.
+// A shortage, of space or of file descriptors, passes. Any other failure lasts until a restart.
 type health struct {
 	logger  *slog.Logger
-	serving atomic.Bool
 	current atomic.Pointer[spell]
 
 	mu sync.Mutex
-	// stalled counts the writes that are waiting for space.
+	// stalled counts the writes that are waiting out a shortage.
 	stalled int
 	failed  bool
 }
@@ -29,15 +30,32 @@ type spell struct {
 	trouble atomic.Pointer[error]
 }
 
-var errDiskFull = errors.New("the store's disk is full")
+var (
+	errDiskFull     = errors.New("the store's disk is full")
+	errTooManyFiles = errors.New("the store cannot write: too many open files")
+	errFailed       = errors.New("the store failed, and masu must be restarted")
+)
 
 const (
 	retryWriteEvery = 100 * time.Millisecond
-	// finishWithin is how long a write that is under way may take once the disk is full.
+	// finishWithin is how long a write that is under way may take during a shortage.
 	finishWithin = time.Second
 )
 
-func isDiskFull(err error) bool { return errors.Is(err, syscall.ENOSPC) }
+// isDiskFull knows Windows's own errors too.
+func isDiskFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || vfs.IsNoSpaceError(err) }
+
+// shortage names the trouble behind an error, if it is one that passes.
+func shortage(err error) error {
+	switch {
+	case err == nil:
+	case isDiskFull(err), errors.Is(err, errDiskFull):
+		return errDiskFull
+	case errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, errTooManyFiles):
+		return errTooManyFiles
+	}
+	return nil
+}
 
 func newHealth(logger *slog.Logger) *health {
 	h := &health{logger: logger}
@@ -64,7 +82,7 @@ func (h *health) await(done <-chan struct{}) error {
 	case <-spell.ended:
 	}
 	trouble := *spell.trouble.Load()
-	if errors.Is(trouble, errDiskFull) {
+	if shortage(trouble) != nil {
 		select {
 		case <-done: // The journal's headroom took it.
 			return nil
@@ -72,6 +90,22 @@ func (h *health) await(done <-chan struct{}) error {
 		}
 	}
 	return trouble
+}
+
+// watch waits for work that trouble may hold up for good, and then leaves it to go on by itself.
+func (h *health) watch(work func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- work() }()
+	for {
+		select {
+		case err := <-result:
+			return err
+		case <-time.After(finishWithin):
+			if err := h.err(); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 func (h *health) endSpell(trouble error) {
@@ -88,33 +122,48 @@ func (h *health) fail(cause error) {
 	h.endSpell(cause)
 }
 
-func (h *health) stall(change int) {
+// stall refuses calls until its resume.
+func (h *health) stall(cause error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.stalled += change
-	switch {
-	case h.failed:
-	case h.stalled > 0:
-		h.endSpell(errDiskFull)
-	default:
-		h.current.Store(&spell{ended: make(chan struct{})})
-		h.logger.Info("the store's disk has space again")
+	if h.stalled++; !h.failed {
+		h.endSpell(cause)
 	}
 }
 
-// persist repeats a write until the disk has space for it, so that Pebble never sees it fail.
+func (h *health) resume() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.stalled--; h.stalled == 0 && !h.failed {
+		h.current.Store(&spell{ended: make(chan struct{})})
+		h.logger.Info("the store can write again")
+	}
+}
+
+// persist repeats a write until a shortage has passed.
 func (h *health) persist(write func() error) error {
 	err := write()
-	if !isDiskFull(err) {
+	if shortage(err) == nil {
 		return err
 	}
-	h.stall(+1)
-	defer h.stall(-1)
-	for isDiskFull(err) {
+	h.stall(shortage(err))
+	defer h.resume()
+	for shortage(err) != nil {
 		time.Sleep(retryWriteEvery)
 		err = write()
 	}
 	return err
+}
+
+// insist returns only if the write succeeds.
+func (h *health) insist(write func() error) { h.haltOn(h.persist(write)) }
+
+// haltOn stops its goroutine for good after an error, since Pebble must not go on.
+func (h *health) haltOn(err error) {
+	if err != nil {
+		h.fail(fmt.Errorf("%w: %s", errFailed, err.Error()))
+		select {}
+	}
 }
 
 // Infof, Errorf and Fatalf make health Pebble's logger.
@@ -124,11 +173,4 @@ func (h *health) Errorf(format string, args ...any) {
 	h.logger.Error("the store reported an error", "error", fmt.Sprintf(format, args...))
 }
 
-func (h *health) Fatalf(format string, args ...any) {
-	cause := fmt.Errorf("the store failed, and masu must be restarted: %s", fmt.Sprintf(format, args...))
-	if !h.serving.Load() {
-		panic(cause)
-	}
-	h.fail(cause)
-	select {} // Pebble must not go on.
-}
+func (h *health) Fatalf(format string, args ...any) { h.haltOn(fmt.Errorf(format, args...)) }

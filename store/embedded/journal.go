@@ -60,7 +60,7 @@ func (f folder) createJournal() error {
 			return err
 		}
 	}
-	return f.syncDir(f.dir)
+	return syncDir(f.fs, f.dir)
 }
 
 // journalIsUsed is false of a journal that is missing or has just been made.
@@ -160,7 +160,7 @@ func (j *journal) append(number uint64, writes []byte) error {
 	}
 	err := j.keepHeadroom()
 	if j.cramped {
-		j.health.stall(+1)
+		j.health.stall(errDiskFull)
 		go j.awaitSpace()
 		return nil
 	}
@@ -174,7 +174,7 @@ func (j *journal) keepHeadroom() error {
 }
 
 func (j *journal) awaitSpace() {
-	defer j.health.stall(-1)
+	defer j.health.resume()
 	err := j.health.persist(func() error {
 		j.mu.Lock()
 		defer j.mu.Unlock()

@@ -17,18 +17,21 @@ func (s *Store) beginScan(scanned tableSet) error {
 }
 
 // catchUp returns once Pebble has all that has been acknowledged in some tables, so that they can be scanned.
-func (s *Store) catchUp(scanned tableSet) error {
+func (s *Store) catchUp(scanned tableSet) error { return s.health.await(s.askCheckpoint(scanned)) }
+
+// askCheckpoint returns a channel that closes once Pebble has caught up in some tables, or nil if it has.
+func (s *Store) askCheckpoint(scanned tableSet) <-chan struct{} {
 	s.mu.Lock()
-	var stored <-chan struct{}
+	defer s.mu.Unlock()
 	switch {
 	case s.backlog.tables&scanned != 0:
-		s.writing().needed, stored = true, s.backlog.stored
+		s.writing().needed = true
 		s.startCommitting()
+		return s.backlog.stored
 	case s.frozen != nil && s.frozen.tables&scanned != 0:
-		stored = s.frozen.stored
+		return s.frozen.stored
 	}
-	s.mu.Unlock()
-	return s.health.await(stored)
+	return nil
 }
 
 // read gives some rows as they stand when it returns; an absent one is empty. It needs the lock,
