@@ -1,16 +1,12 @@
 package gateway
 
 import (
-	"bytes"
 	"compress/gzip"
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/masu/masu/internal/dialect"
@@ -20,15 +16,9 @@ import (
 // slowestUpload is the pace, in bytes a second, that a body must keep up once the client timeout has passed.
 const slowestUpload = 16 << 10
 
-// oneWrite is the size up to which copying a body costs less than another system call.
-const oneWrite = 4 << 10
-
-// body is a request's body in memory. The transport may still be sending it when the call ends,
-// so a lock keeps its buffer from being reused under a reader.
+// body is a request's body in memory.
 type body struct {
-	bytes []byte
-
-	mu     sync.Mutex
+	bytes  []byte
 	buffer *buffer
 	budget *budget
 	claim  *claim
@@ -156,40 +146,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// attach makes a request send the given pieces, which may point into the body.
-// If this is the body's last use, its buffer is freed once it is sent, long before the provider answers.
-func (b *body) attach(request *http.Request, pieces dialect.Body, lastUse bool) {
-	if request.ContentLength = pieces.Len(); request.ContentLength == 0 {
-		return
-	}
-	if request.ContentLength > oneWrite {
-		b.pieces = pieces
-		request.GetBody = func() (io.ReadCloser, error) {
-			b.mu.Lock()
-			defer b.mu.Unlock()
-			if b.buffer == nil {
-				return nil, errBodyFreed
-			}
-			return &sending{b, net.Buffers(slices.Clone(b.pieces)), lastUse}, nil
-		}
-	} else {
-		// net/http sends nothing but a bytes.Reader in the same write as the headers.
-		whole := slices.Concat(pieces...)
-		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(whole)), nil }
-		if lastUse {
-			b.release()
-		}
-	}
-	request.Body, _ = request.GetBody()
-}
-
 func (b *body) release() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.releaseLocked()
-}
-
-func (b *body) releaseLocked() {
 	if b.buffer == nil {
 		return
 	}
@@ -199,27 +156,3 @@ func (b *body) releaseLocked() {
 	}
 	b.bytes, b.pieces, b.buffer, b.claim = nil, nil, nil, nil
 }
-
-var errBodyFreed = errors.New("the request cannot be sent again")
-
-// sending reads pieces of a body for the transport.
-type sending struct {
-	body    *body
-	unsent  net.Buffers
-	lastUse bool
-}
-
-func (s *sending) Read(p []byte) (int, error) {
-	s.body.mu.Lock()
-	defer s.body.mu.Unlock()
-	if len(s.unsent) > 0 && s.body.buffer == nil {
-		return 0, errBodyFreed
-	}
-	n, err := s.unsent.Read(p)
-	if len(s.unsent) == 0 && s.lastUse {
-		s.body.releaseLocked()
-	}
-	return n, err
-}
-
-func (s *sending) Close() error { return nil }

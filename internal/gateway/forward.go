@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/masu/masu/internal/dialect"
+	"github.com/masu/masu/internal/http1"
 	"github.com/masu/masu/internal/reply"
 )
 
@@ -26,10 +27,15 @@ func (c *call) forward() error {
 	if c.stopsWithCaller() {
 		defer context.AfterFunc(c.r.Context(), func() { c.cancel(errCallerGone) })()
 	}
-	request := c.outgoing(c.ctx, c.r.Method, c.up.urlOf(c.path, c.query), c.body.pieces, true)
+	request := c.outgoing(c.r.Method, c.up.urlOf(c.path, c.query), c.body.pieces)
+	// Nothing keeps the buffer while the provider thinks.
+	request.Sent = func() {
+		request.Body = nil
+		c.body.release()
+	}
 	sent := time.Now()
 	c.await(provider, c.up.IdleTimeout)
-	response, err := c.g.transport.RoundTrip(request)
+	response, err := c.g.providers.Do(c.ctx, request)
 	c.awaitNobody()
 	if err != nil {
 		return c.unanswered(err)
@@ -40,7 +46,7 @@ func (c *call) forward() error {
 	case status >= http.StatusBadRequest:
 		c.relayError(response)
 		return nil
-	case status >= http.StatusMultipleChoices || status < http.StatusOK:
+	case status >= http.StatusMultipleChoices:
 		// The caller would follow a redirect with its own credentials, and unmetered.
 		return c.providerFailed(fmt.Errorf("the status was %d; check the upstream's url", status))
 	}
@@ -50,10 +56,8 @@ func (c *call) forward() error {
 
 func (c *call) stopsWithCaller() bool { return c.up.CancelOnHangUp || !c.holding }
 
-func (c *call) outgoing(ctx context.Context, method string, target *url.URL, pieces dialect.Body, lastUse bool) *http.Request {
-	request := (&http.Request{Method: method, URL: target, Header: c.upstreamHeader(c.asksForStream())}).WithContext(ctx)
-	c.body.attach(request, pieces, lastUse)
-	return request
+func (c *call) outgoing(method string, target *url.URL, pieces dialect.Body) *http1.Request {
+	return &http1.Request{Method: method, URL: target, Header: c.upstreamHeader(c.asksForStream()), Body: pieces}
 }
 
 func (c *call) asksForStream() bool { return c.request != nil && c.request.Stream }

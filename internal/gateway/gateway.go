@@ -13,13 +13,15 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/masu/masu/internal/http1"
 )
 
 // Gateway is an http.Handler for /NAME/…, where NAME is an upstream's.
 type Gateway struct {
 	options   Options
 	settings  atomic.Pointer[settings]
-	transport *http.Transport
+	providers http1.Client
 
 	open         openCalls
 	memory       budget
@@ -37,7 +39,7 @@ type settings struct {
 // New starts a gateway. Shut it down before closing the limiter.
 func New(options Options, s Settings) (*Gateway, error) {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
-	g := &Gateway{options: options, transport: newTransport()}
+	g := &Gateway{options: options}
 	if err := g.Reload(s); err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ var (
 	acceptGzip     = []string{"gzip"}
 	acceptIdentity = []string{"identity"}
 	jsonType       = []string{"application/json"}
+	ownAgent       = []string{"masu"}
 	noBuffering    = []string{"no"}
 )
 
@@ -60,7 +61,7 @@ func relays(name string, app bool) bool {
 
 // upstreamHeader gives the headers that the provider is sent.
 func (c *call) upstreamHeader(stream bool) http.Header {
-	header := make(http.Header, 8)
+	header := http.Header{"User-Agent": ownAgent}
 	for name, values := range c.r.Header {
 		if forwards(name, c.caller.App) {
 			header[name] = values

@@ -44,7 +44,7 @@ func TestBodyLimitHoldsHoweverTheBodyIsSent(t *testing.T) {
 		equal(t, "the provider's body is whole and plain", string(r.Body) == padded(int(want.Load())) && r.HTTP.Header.Get("Content-Encoding") == "", true)
 		return mockprovider.Small()
 	}})
-	for _, size := range []int{oneWrite, oneWrite + 1, smallBuffer, smallBuffer + 1, 1 << 20, limit, limit + 1, 3 * limit} {
+	for _, size := range []int{smallestBuffer, smallestBuffer + 1, smallBuffer, smallBuffer + 1, 1 << 20, limit, limit + 1, 3 * limit} {
 		want.Store(int64(size))
 		body, status, code := padded(size), 200, masu.Code("")
 		if size > limit {

@@ -81,7 +81,7 @@ func (c *call) count(ctx context.Context, path string, pieces dialect.Body) (sta
 	defer cancel()
 	query, _ := url.ParseQuery(c.query) // The route has checked it.
 	query.Del("alt")
-	response, err := c.g.transport.RoundTrip(c.outgoing(ctx, http.MethodPost, c.up.urlOf(path, query.Encode()), pieces, false))
+	response, err := c.g.providers.Do(ctx, c.outgoing(http.MethodPost, c.up.urlOf(path, query.Encode()), pieces))
 	if err != nil {
 		c.log("the provider's counting route failed", err)
 		return 0, nil, err

@@ -2,8 +2,10 @@ package gateway
 
 import (
 	"compress/gzip"
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -110,18 +112,21 @@ func TestCompressedRepliesAreMeteredAndSentPlain(t *testing.T) {
 	}
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func TestStreamSplitAtAnyByteMetersTheSame(t *testing.T) {
 	f := start(t, setup{plan: &masu.Plan{}, upstream: func(up *Upstream) { up.URL = "http://127.0.0.1:1" }})
-	// A socket could join the two reads, so the provider is a reader.
+	// A socket could join the two reads, but a pipe does not.
 	var first, second string
-	f.gateway.transport.RegisterProtocol("http", roundTripper(func(*http.Request) (*http.Response, error) {
-		body := io.MultiReader(strings.NewReader(first), strings.NewReader(second))
-		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {sse}}, Body: io.NopCloser(body)}, nil
-	}))
+	f.gateway.providers.Dial = func(context.Context, string, string) (net.Conn, error) {
+		near, far := net.Pipe()
+		go func(pieces ...string) {
+			defer far.Close()
+			_, _ = far.Read(make([]byte, 4096))
+			for _, piece := range pieces {
+				_, _ = io.WriteString(far, piece)
+			}
+		}("HTTP/1.1 200 OK\r\nContent-Type: "+sse+"\r\n\r\n", first, second)
+		return near, nil
+	}
 	calls := 0
 	for _, lineEnd := range []string{"\n", "\r\n"} {
 		for _, ending := range []string{doneEvent, "data: [DONE]", ""} {
@@ -224,7 +229,7 @@ func TestUnansweredCallsAreRefunded(t *testing.T) {
 
 func TestPanicBeforeDispatchIsRefunded(t *testing.T) {
 	f := start(t, setup{})
-	f.gateway.transport.RegisterProtocol("http", roundTripper(func(*http.Request) (*http.Response, error) { panic("injected") }))
+	f.gateway.providers.Dial = func(context.Context, string, string) (net.Conn, error) { panic("injected") }
 	f.post(chatPath, plainChat).want(t, 500, reply.InternalError)
 	f.wantUsed(0, 0)
 	equal(t, "the panic is logged", strings.Contains(f.log(), "injected"), true)

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -114,21 +115,23 @@ func TestProviderConnectionsAreUsedAgain(t *testing.T) {
 	for range peers.Range {
 		connections++
 	}
-	// A connection can return to the pool just after the next call has looked there.
+	// A stream's connection can return to the pool just after the next call has looked there.
 	if connections > 3 {
 		t.Errorf("%d calls took %d connections", len(shapes), connections)
 	}
 }
 
-func TestHTTP2WorksOnBothSides(t *testing.T) {
+func TestTLSWorksOnBothSidesAndHTTP2OnTheCallers(t *testing.T) {
 	var trusted *http.Transport
+	var overHTTP2 atomic.Int64
 	f := start(t, setup{
-		answer: func(r *mockprovider.Request) mockprovider.Answer {
-			equal(t, "protocol", r.HTTP.ProtoMajor, 2)
-			return mockprovider.Small()
-		},
 		serve: func(handler http.Handler) string {
-			server := httptest.NewUnstartedServer(handler)
+			server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if r.ProtoMajor == 2 {
+					overHTTP2.Add(1)
+				}
+				handler.ServeHTTP(w, r)
+			}))
 			server.EnableHTTP2 = true
 			server.StartTLS()
 			t.Cleanup(server.Close)
@@ -136,10 +139,11 @@ func TestHTTP2WorksOnBothSides(t *testing.T) {
 			return server.URL
 		},
 	})
-	f.client.Transport, f.gateway.transport.TLSClientConfig = trusted, trusted.TLSClientConfig.Clone()
+	f.client.Transport, f.gateway.providers.TLS = trusted, trusted.TLSClientConfig.Clone()
 	for _, s := range shapes {
 		f.post(s.pathFor("m"), s.body("m", strings.Repeat("x", 100_000), 500)).wantOK(t).wantText(t, "the mock.")
 	}
+	equal(t, "calls over HTTP/2", overHTTP2.Load(), int64(len(shapes)))
 	f.wantUsed(int64(len(shapes)), masu.Money(len(shapes))*smallCall)
 }
 
@@ -184,7 +188,7 @@ func startInBubble(t *testing.T, s setup) *fixture {
 		return near, nil
 	}
 	f := start(t, s)
-	f.gateway.transport.DialContext, f.client.Transport = dial, &http.Transport{DialContext: dial}
+	f.gateway.providers.Dial, f.client.Transport = dial, &http.Transport{DialContext: dial}
 	return f
 }
 

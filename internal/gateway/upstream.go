@@ -51,6 +51,9 @@ func (u Upstream) prepare(name string) (*upstream, error) {
 	if err != nil || (base.Scheme != "http" && base.Scheme != "https") || base.Host == "" || base.User != nil || base.Fragment != "" {
 		return nil, errors.New("url must be like https://api.openai.com, with no user name or password")
 	}
+	if base.Host, err = httpguts.PunycodeHostPort(base.Host); err != nil {
+		return nil, fmt.Errorf("url has a host name that cannot be looked up: %w", err)
+	}
 	if u.IdleTimeout < 0 {
 		return nil, errors.New("the idle timeout is negative")
 	}

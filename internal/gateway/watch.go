@@ -147,6 +147,6 @@ func (g *Gateway) Shutdown(ctx context.Context) (err error) {
 		<-drained
 	}
 	g.stopWatching()
-	g.transport.CloseIdleConnections()
+	g.providers.Close()
 	return err
 }

@@ -5,8 +5,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"io"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -126,8 +126,7 @@ func sse(events ...string) string {
 }
 
 func text(body dialect.Body) string {
-	all, _ := io.ReadAll(body.Reader())
-	return string(all)
+	return string(slices.Concat(body...))
 }
 
 func sameJSON(a, b string) bool {

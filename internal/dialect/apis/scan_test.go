@@ -106,7 +106,7 @@ func TestRewritingCopiesNoText(t *testing.T) {
 	}
 	_, pieces := request.Rewrite(300)
 	last := pieces[len(pieces)-1]
-	if len(last) != len(body)-1 || &last[0] != &body[1] || pieces.Len() != int64(len(text(pieces))) {
+	if len(last) != len(body)-1 || &last[0] != &body[1] {
 		t.Error("the rewritten body does not point into the request")
 	}
 }

@@ -2,27 +2,11 @@ package wire
 
 import (
 	"bytes"
-	"io"
-	"net"
 	"slices"
 )
 
 // Body is a JSON document in pieces, most of which point into the request it was made from.
 type Body [][]byte
-
-// Len gives the size in bytes.
-func (b Body) Len() (size int64) {
-	for _, piece := range b {
-		size += int64(len(piece))
-	}
-	return size
-}
-
-// Reader gives a new reader of the whole body.
-func (b Body) Reader() io.Reader {
-	pieces := net.Buffers(slices.Clone(b))
-	return &pieces
-}
 
 // Slot is a place where a value can be written: the value replaces Span, between Before and After.
 type Slot struct {
