@@ -29,6 +29,8 @@ type job struct {
 	store       storeKind
 	policy      policy
 	slowDisk    bool
+	// https has the provider speak TLS.
+	https bool
 }
 
 // on makes a trial of the job, named so that equal jobs share their measurements.
@@ -46,6 +48,9 @@ func (j job) on(server string, run func(*rig, job) (result, error)) trial {
 	}
 	if j.slowDisk {
 		name += ", slow disk"
+	}
+	if j.https {
+		name += ", HTTPS"
 	}
 	name = strings.NewReplacer(" 1 users", " 1 user", " 1 connections", " 1 connection").Replace(name)
 	return trial{name: name, run: func(r *rig) (result, error) { return run(r, j) }}

@@ -40,7 +40,7 @@ func (j job) onWorkerd() trial {
 }
 
 func (r *rig) loadProxy(j job, warmUpSeconds int, command func(addr, provider string) (*exec.Cmd, error)) (result, error) {
-	provider, err := r.providerFor(j.call)
+	provider, err := r.providerFor(j)
 	if err != nil {
 		return nil, err
 	}

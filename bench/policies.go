@@ -35,9 +35,9 @@ store: %q
 timezone: Asia/Tokyo
 auth: {app_keys: [%q], %s}
 upstreams:
-  openai: {api: openai, url: "http://%[7]s", key: mock-provider-key}
-  anthropic: {api: anthropic, url: "http://%[7]s", key: mock-provider-key}
-  gemini: {api: gemini, url: "http://%[7]s", key: mock-provider-key}
+  openai: {api: openai, url: %[7]q, key: mock-provider-key}
+  anthropic: {api: anthropic, url: %[7]q, key: mock-provider-key}
+  gemini: {api: gemini, url: %[7]q, key: mock-provider-key}
 default_plan: free
 plans:
   free: {limits: {%s}}

@@ -5,8 +5,12 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"cmp"
+	"crypto/tls"
+	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http/httptest"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -45,14 +49,20 @@ func (r *reply) writes() [][]byte {
 // A provider answers with its replies in turn. It shares the cores with what is being measured,
 // so it does without net/http, and reads no more of a request than its length.
 type provider struct {
-	addr    string
-	replies []*reply
-	writes  map[*reply][][]byte
-	calls   atomic.Int64
-	conns   sync.Map
+	addr, url string
+	// certificate is the file that makes an HTTPS provider trusted.
+	certificate string
+	replies     []*reply
+	writes      map[*reply][][]byte
+	calls       atomic.Int64
+	conns       sync.Map
 }
 
-func (r *rig) startProvider(replies ...*reply) (*provider, error) {
+// providerFor starts a provider that gives the job's reply, or else the given ones in turn.
+func (r *rig) providerFor(j job, replies ...*reply) (*provider, error) {
+	if replies == nil {
+		replies = []*reply{cmp.Or(j.call.reply, smallChat.reply)}
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
@@ -62,12 +72,27 @@ func (r *rig) startProvider(replies ...*reply) (*provider, error) {
 		p.writes[reply] = reply.writes()
 	}
 	r.cleanups = append(r.cleanups, func() { listener.Close() })
+	accepted := listener
+	if p.url = "http://" + p.addr; j.https {
+		if accepted, err = p.secure(r, listener); err != nil {
+			return nil, err
+		}
+	}
 	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+		for conn, err := accepted.Accept(); err == nil; conn, err = accepted.Accept() {
 			go p.serve(conn)
 		}
 	}()
 	return p, nil
+}
+
+// secure borrows the certificate that package httptest has for loopback.
+func (p *provider) secure(r *rig, listener net.Listener) (_ net.Listener, err error) {
+	lender := httptest.NewTLSServer(nil)
+	defer lender.Close()
+	p.url = "https://" + p.addr
+	p.certificate, err = r.write("provider.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw})))
+	return tls.NewListener(listener, lender.TLS), err
 }
 
 func (p *provider) serve(conn net.Conn) {

@@ -103,7 +103,7 @@ func (m measurements) verdict(t target, f figure, value float64) string {
 	}
 	peer, ok := m.worst(t.peer, f)
 	if !ok {
-		return "**" + t.label + " failed**"
+		return "**" + t.label + " not measured**"
 	}
 	comparison := fmt.Sprintf("%.2f× %s (%s)", value/peer, t.label, f.format(peer))
 	if t.amount == 0 {

@@ -40,12 +40,7 @@ var slowSyncs = []string{
 // startMasu runs masu against a provider that gives the call's reply, or else the given ones in turn.
 func (r *rig) startMasu(j job, replies ...*reply) (s *server, err error) {
 	s = &server{rig: r, job: j}
-	if replies == nil {
-		s.provider, err = r.providerFor(j.call)
-	} else {
-		s.provider, err = r.startProvider(replies...)
-	}
-	if err != nil {
+	if s.provider, err = r.providerFor(j, replies...); err != nil {
 		return nil, err
 	}
 	if s.store, err = r.newStore(j.store); err != nil {
@@ -57,7 +52,7 @@ func (r *rig) startMasu(j job, replies ...*reply) (s *server, err error) {
 	}
 	s.addr, s.adminAddr = addrs[0], addrs[1]
 	config, err := r.write("masu.yaml", fmt.Sprintf(configFormat, s.addr, s.adminAddr, adminKey, s.store, appKey, j.policy.auth,
-		s.provider.addr, cmp.Or(j.policy.planLimits, defaultLimits), j.policy.limits))
+		s.provider.url, cmp.Or(j.policy.planLimits, defaultLimits), j.policy.limits))
 	if err != nil {
 		return nil, err
 	}
@@ -66,18 +61,18 @@ func (r *rig) startMasu(j job, replies ...*reply) (s *server, err error) {
 	if j.slowDisk {
 		args = slices.Concat(slowSyncs, args)
 	}
+	cmd := exec.Command(args[0], args[1:]...)
+	if j.https {
+		cmd.Env = append(os.Environ(), "SSL_CERT_FILE="+s.provider.certificate)
+	}
 	s.launched = time.Now()
-	if s.Process, err = r.start(exec.Command(args[0], args[1:]...), testproc.Answers("http://"+s.addr+"/healthz")); err != nil {
+	if s.Process, err = r.start(cmd, testproc.Answers("http://"+s.addr+"/healthz")); err != nil {
 		return nil, err
 	}
 	if j.policy.prepare != nil {
 		err = j.policy.prepare(s)
 	}
 	return s, err
-}
-
-func (r *rig) providerFor(c call) (*provider, error) {
-	return r.startProvider(cmp.Or(c.reply, smallChat.reply))
 }
 
 var client = &http.Client{Timeout: 30 * time.Minute, Transport: &http.Transport{MaxIdleConnsPerHost: 256, DisableCompression: true}}

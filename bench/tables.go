@@ -98,6 +98,10 @@ func widthScenarios(seededUsers int) []scenario {
 		compare(slug("body "+text.name), "Body: "+text.name, j, beside("nginx", j.onNginx()))
 	}
 
+	for _, c := range []call{smallChat, chat.plain(english100KB), chat.streamed(tiny)} {
+		compare(slug("https "+c.name), "A provider behind TLS: "+c.name, job{call: c, https: true}, beside("plain HTTP", job{call: c}.onMasu()))
+	}
+
 	add("jwt", "End users with JWTs", job{call: smallChat, policy: jwtUsers}.onMasu(), times(0.9, "an app key", small), target{})
 	add("idle-rules", "100 rules that do not match", job{call: smallChat, policy: idleRules}.onMasu(), times(0.95, "none", small), target{})
 	compare("anonymous", "Anonymous visitors", job{call: smallChat, policy: visitors}, asSmall)
