@@ -142,12 +142,14 @@ func pebbleOptions(fs vfs.FS, h *health) *pebble.Options {
 		EventListener:      &pebble.EventListener{DataCorruption: func(info pebble.DataCorruptionInfo) { h.fail(damaged(info.Details)) }},
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		Merger:             tallyMerger,
-		CacheSize:          64 << 20,
+		CacheSize:          56 << 20,
 		// A full backlog is larger, and so goes to a table of its own without passing through a memtable.
 		MemTableSize:                2 << 20,
 		MemTableStopWritesThreshold: 16,
-		// Accounts are rewritten often, so letting more files gather saves rewriting the levels below.
-		L0CompactionThreshold: 8,
+		// Each backlog touches accounts all over, so each compaction rewrites them all. Letting a dozen
+		// backlogs gather, above few levels, does that much less often.
+		L0CompactionThreshold: 24,
+		LBaseMaxBytes:         256 << 20,
 		L0StopWritesThreshold: 64,
 	}
 	for i := range options.Levels {
