@@ -59,7 +59,7 @@ func (j job) on(server string, run func(*rig, job) (result, error)) trial {
 // duration leaves time for several rounds of a slow provider's replies, and ends between two of them.
 func (j job) duration(seconds int) int {
 	if j.store == seededStore {
-		return 3 * seconds // Long enough to take in compactions.
+		return 6 * seconds // Long enough to take in compactions.
 	}
 	if j.call.reply == nil {
 		return seconds
