@@ -11,6 +11,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 )
 
@@ -37,9 +38,14 @@ type Request struct {
 }
 
 // Do makes a call. The context also bounds the reading of the reply's body, which must be closed.
+// Of the context's [httptrace.ClientTrace], GetConn and GotFirstResponseByte are called.
 func (client *Client) Do(ctx context.Context, r *Request) (*http.Response, error) {
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
+	}
+	trace := httptrace.ContextClientTrace(ctx)
+	if trace != nil && trace.GetConn != nil {
+		trace.GetConn(address(r.URL))
 	}
 	c := client.idle.take(originOf(r.URL))
 	if c == nil {
@@ -59,6 +65,9 @@ func (client *Client) Do(ctx context.Context, r *Request) (*http.Response, error
 		stop()
 		c.close()
 		return nil, cmp.Or(context.Cause(ctx), sendErr, err)
+	}
+	if trace != nil && trace.GotFirstResponseByte != nil {
+		trace.GotFirstResponseByte()
 	}
 	response.Body = &replyBody{source: response.Body, conn: c, pool: &client.idle, stop: stop, lasts: sendErr == nil && !response.Close}
 	return response, nil

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/masu/masu"
+	"github.com/masu/masu/internal/http1"
 	"github.com/masu/masu/internal/telemetry"
 )
 
@@ -44,9 +46,13 @@ func TestACallJoinsTheCallersTraceWithoutItsKeyOrPrompt(t *testing.T) {
 	defer others.Close()
 	tracer := must(telemetry.NewTracer(t.Context(), telemetry.Tracing{Endpoint: others.URL, Headers: map[string]string{"X-Team": "a"}}, "1"))
 	limiter := newLimiter(t, tracer.Store, masu.Options{})
+	var providers http1.Client
+	defer providers.Close()
 	handler := tracer.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		d := must(limiter.Reserve(r.Context(), masu.Call{User: "u1"}))
-		response, err := others.Client().Do(must(http.NewRequestWithContext(r.Context(), http.MethodPost, others.URL+"/chat?key=secret", r.Body)))
+		response, err := providers.Do(r.Context(), &http1.Request{
+			Method: http.MethodPost, URL: must(url.Parse(others.URL + "/chat?key=secret")), Body: [][]byte{must(io.ReadAll(r.Body))},
+		})
 		if err != nil {
 			t.Fatal(err)
 		}
