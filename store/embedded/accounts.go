@@ -1,8 +1,6 @@
 package embedded
 
 import (
-	"strings"
-
 	"github.com/masu/masu"
 	"github.com/masu/masu/store/internal/book"
 )
@@ -16,6 +14,8 @@ type account struct {
 	pins int
 	// dirty says that the pending group will write the account.
 	dirty bool
+	// passing says that the account leaves memory as soon as nothing pins it.
+	passing bool
 }
 
 // accountRow is an account as it is stored.
@@ -37,41 +37,6 @@ func (a *accountRow) decode(row []byte) error {
 }
 
 func (a *accountRow) isEmpty() bool { return a.month == 0 && a.Expires() == 0 }
-
-// accountCache keeps the accounts that were used lately. When the young generation fills,
-// the old one is dropped, but for its pinned accounts.
-type accountCache struct {
-	young, old map[book.Key]*account
-	// full is the size at which young fills. Pinned accounts do not count, or enough of them would fill it at once.
-	full int
-}
-
-const generationSize = 1 << 14
-
-func (c *accountCache) pin(key book.Key) *account {
-	a := c.young[key]
-	if a == nil {
-		if a = c.old[key]; a == nil {
-			a = &account{key: book.Key{Name: strings.Clone(key.Name), Shared: key.Shared}}
-		}
-		c.promote(a)
-	}
-	a.pins++
-	return a
-}
-
-func (c *accountCache) promote(a *account) {
-	if len(c.young) >= c.full {
-		survivors := make(map[book.Key]*account, len(c.young))
-		for key, old := range c.old {
-			if old.pins > 0 {
-				survivors[key] = old
-			}
-		}
-		c.young, c.old, c.full = survivors, c.young, len(survivors)+generationSize
-	}
-	c.young[a.key] = a
-}
 
 // load pins accounts for a step, and reads those that are not in memory.
 // It reports whether it may have let go of the lock to do so.
@@ -116,5 +81,5 @@ func (s *Store) writeAccount(a *account) {
 		s.backlog.set(s.key, s.value)
 	}
 	a.dirty = false
-	a.pins--
+	s.accounts.unpin(a)
 }

@@ -33,7 +33,7 @@ func (s *Store) do(apply func(*step) (durable bool, err error)) error {
 	t.store = s
 	durable, err := apply(t)
 	for _, a := range t.accounts {
-		a.pins--
+		s.accounts.unpin(a)
 	}
 	synced := s.lastSync()
 	var own *commit
