@@ -14,8 +14,8 @@ const generationSize = 1 << 14
 // When the young generation fills, the old one is dropped, but for its pinned accounts.
 type accountCache struct {
 	young, old map[book.Key]*account
-	// room is how many more accounts young takes. Those that it began with do not count, or enough
-	// pinned ones would fill it at once.
+	// room is how many more accounts young takes. Passing ones count, so that a stream of them ages the rest.
+	// Those that it began with do not, or enough pinned ones would fill it at once.
 	room int
 	// sightings has hashes of the accounts that were last missed.
 	sightings [2 * generationSize]uint32
